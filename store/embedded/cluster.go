@@ -19,7 +19,8 @@ const (
 	portFile     = "port"
 	logFile      = "postgres.log"
 	serverDir    = "server"
-	dataDir      = "data" // under serverDir; exists only once it is complete
+	dataDir      = "data"           // under serverDir; exists only once it is complete
+	pidFile      = "postmaster.pid" // under dataDir
 )
 
 // A cluster is the folder of one server.

@@ -145,7 +145,8 @@ func (s *Server) Crash() error {
 
 func (s *Server) leave() error {
 	if s.tether != nil {
-		s.tether.release()
+		s.tether.loosen()
+		defer s.tether.release()
 	}
 	var err error
 	if s.users != nil {

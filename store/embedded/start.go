@@ -76,6 +76,13 @@ func (c *cluster) start(ctx context.Context) (*tether, error) {
 		}
 	}
 
+	// No server of ours is running, but Postgres mistakes a stale pid file for
+	// one once the id is reused, as it soon is after a reboot or in a container.
+	if ours, _ := c.pidFile(); ours {
+		if err := os.Remove(c.path(serverDir, dataDir, pidFile)); err != nil {
+			return nil, err
+		}
+	}
 	port, err := c.choosePort()
 	if err != nil {
 		return nil, err
@@ -89,12 +96,6 @@ func (c *cluster) start(ctx context.Context) (*tether, error) {
 // of the server find it again.
 func (c *cluster) choosePort() (int, error) {
 	if last := c.port(); last != 0 && portFree(last) {
-		// Postgres mistakes a stale pid file for a live server once the id is
-		// reused, as it soon is in a restarted container. This one names our
-		// port, where nothing listens.
-		if port, _ := c.pidFile(); port == last {
-			return last, os.Remove(c.path(serverDir, dataDir, "postmaster.pid"))
-		}
 		return last, nil
 	}
 	for range 100 {
@@ -131,28 +132,23 @@ func (c *cluster) arguments(port int) []string {
 }
 
 func (c *cluster) awaitReady(ctx context.Context, t *tether) error {
-	want := c.port()
 	return until(ctx, func() (bool, error) {
 		if !t.alive() {
 			return false, errExited
 		}
-		port, status := c.pidFile()
-		return port == want && status == "ready", nil
+		ours, status := c.pidFile()
+		return ours && status == "ready", nil
 	})
 }
 
-// pidFile reads what the server says of itself, as pg_ctl does.
-func (c *cluster) pidFile() (port int, status string) {
-	const portLine, statusLine = 3, 7
-	b, _ := os.ReadFile(c.path(serverDir, dataDir, "postmaster.pid"))
+// pidFile reads what the server says of itself, as pg_ctl does. The server is
+// ours, not one started by hand, if it is on our port and has no Unix socket.
+func (c *cluster) pidFile() (ours bool, status string) {
+	const portLine, socketLine, statusLine = 3, 4, 7
+	b, _ := os.ReadFile(c.path(serverDir, dataDir, pidFile))
 	lines := strings.Split(string(b), "\n")
-	if len(lines) > portLine {
-		port, _ = strconv.Atoi(strings.TrimSpace(lines[portLine]))
-	}
-	if len(lines) > statusLine {
-		status = strings.TrimSpace(lines[statusLine])
-	}
-	return port, status
+	line := func(n int) string { return strings.TrimSpace(lines[min(n, len(lines)-1)]) }
+	return line(portLine) == strconv.Itoa(c.port()) && line(socketLine) == "", line(statusLine)
 }
 
 // signalStop asks the server to stop in one of pg_ctl's modes, without waiting.

@@ -34,7 +34,15 @@ const (
 // that the garbage collector never closes it.
 type tether struct{ fd int }
 
-func (t *tether) release() { _ = syscall.Close(t.fd) }
+// loosen lets the server stop, if no other process holds a tether.
+func (t *tether) loosen() { t.release() }
+
+func (t *tether) release() {
+	if t.fd >= 0 {
+		_ = syscall.Close(t.fd)
+		t.fd = -1
+	}
+}
 
 // alive reports whether the keeper still reads, as it does while the server runs.
 func (t *tether) alive() bool { return t.say("") }
