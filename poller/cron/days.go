@@ -13,8 +13,8 @@ import (
 type monthDays struct {
 	plain, beforeLast         set // 15; L-3
 	nearest, nearestBeforeEnd set // 15W; L-3W
-	// lastSundayIsFriday moves a W that falls on a Sunday at the end of a month
-	// back to Friday, as Quartz does. Spring skips that month.
+	// lastSundayIsFriday moves a 31W that falls on a Sunday at the end of a month
+	// back to Friday, as Quartz does. Spring skips that month, but not for LW.
 	lastSundayIsFriday bool
 }
 
@@ -60,14 +60,14 @@ func (d monthDays) in(m month) (days set) {
 		if d.plain.has(day) || d.beforeLast.has(m.length-day) {
 			days |= 1 << day
 		}
-		if d.nearest.has(day) || d.nearestBeforeEnd.has(m.length-day) {
-			days |= d.workdayNear(day, m)
+		if fromEnd := d.nearestBeforeEnd.has(m.length - day); fromEnd || d.nearest.has(day) {
+			days |= m.workdayNear(day, fromEnd || d.lastSundayIsFriday)
 		}
 	}
 	return days
 }
 
-func (d monthDays) workdayNear(day int, m month) set {
+func (m month) workdayNear(day int, lastSundayIsFriday bool) set {
 	switch weekday := m.weekday(day); {
 	case weekday == time.Saturday && day == 1:
 		day += 2
@@ -76,7 +76,7 @@ func (d monthDays) workdayNear(day int, m month) set {
 	case weekday != time.Sunday:
 	case day < m.length:
 		day++
-	case d.lastSundayIsFriday:
+	case lastSundayIsFriday:
 		day -= 2
 	default:
 		return 0
