@@ -45,19 +45,27 @@ type Queue[T any] struct {
 
 	door sync.Mutex // held from Admit until the items are chosen
 
-	mu      sync.Mutex // guards what follows
-	items   []T
-	running int
-	calls   chan call
+	mu       sync.Mutex // guards what follows
+	items    []T
+	running  int
+	choosing int // those of running that have no batch yet
+	calls    chan call
 }
 
 // Push adds an item. It never blocks.
 func (q *Queue[T]) Push(item T) {
 	q.mu.Lock()
 	q.items = append(q.items, item)
-	start := q.running < q.Size && (q.Batch <= 1 || (len(q.items)-1)%q.Batch == 0)
+	q.staffAndUnlock()
+}
+
+// staffAndUnlock starts a goroutine if there are more items than those not yet
+// in Run will take.
+func (q *Queue[T]) staffAndUnlock() {
+	start := q.running < q.Size && len(q.items) > q.choosing*max(q.Batch, 1)
 	if start {
 		q.running++
+		q.choosing++
 	}
 	q.mu.Unlock()
 	if start {
@@ -72,12 +80,18 @@ func (q *Queue[T]) work() {
 		if !more {
 			return
 		}
+		q.mu.Lock()
+		q.choosing--
+		q.staffAndUnlock()
 		if len(batch) > 0 {
 			q.Run(batch)
 		}
 		if release != nil {
 			release()
 		}
+		q.mu.Lock()
+		q.choosing++
+		q.mu.Unlock()
 	}
 }
 
@@ -90,6 +104,7 @@ func (q *Queue[T]) choose(batch []T) (_ []T, release func(), more bool) {
 	if waiting == 0 {
 		q.items = nil
 		q.running--
+		q.choosing--
 		q.mu.Unlock()
 		return nil, nil, false
 	}
