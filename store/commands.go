@@ -1,0 +1,151 @@
+package store
+
+import (
+	"context"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// The kinds of command. A nudge only makes the holder read the run again, and
+// settling is done at once and never sent.
+const (
+	Nudge  = "nudge"
+	Cancel = "cancel"
+	Retry  = "retry"
+	Skip   = "skip"
+	Adopt  = "adopt"
+	Extend = "extend"
+	Wake   = "wake"
+	Settle = "settle"
+)
+
+// Command is a request to a run's holder.
+type Command struct {
+	ID       int64
+	Kind     string
+	Step     string
+	Argument []byte
+	Force    bool
+	// Actor is who sent it. A command with none leaves no history.
+	Actor string
+}
+
+// Standing is what decides whether a run can take a command.
+type Standing struct {
+	ID                                  int64
+	Workflow, State, Step, Phase, Cause string
+	HasDeadline, HeldBack               bool
+	// Idle says that nobody holds it and that it has nothing to stop or clean up.
+	Idle bool
+	// Unsure says that it has sent a create and has no id for it.
+	Unsure  bool
+	Orphans bool
+}
+
+// reopen sets an ended run going again. Its next holder works out from where.
+const reopen = `state = 'queued', phase = 'reopened', ended_at = NULL, deadline = NULL, expires_at = NULL, crashes = 0, version = version + 1`
+
+// Send gives a command to those of the runs that admit lets through, in one
+// transaction. It cancels idle runs itself, and reopens ended ones.
+func (s *Store) Send(ctx context.Context, ids []int64, c Command, detail string, admit func(Standing) bool) error {
+	return s.transact(ctx, bulkTimeout, func(ctx context.Context, b *batch, conn sender) error {
+		var runs []Standing
+		// Held runs are left unlocked, so one that has ended since this statement is taken as still running.
+		b.add(`
+			WITH locked AS MATERIALIZED (
+			    SELECT r.* FROM (SELECT DISTINCT unnest($1::bigint[]) AS id ORDER BY 1) u
+			    CROSS JOIN LATERAL (SELECT id FROM tarry.runs WHERE id = u.id AND worker_id + 0 = 0 FOR NO KEY UPDATE) r)
+			SELECT set_config('tarry_send.locked', coalesce(range_agg(int8range(id, id, '[]'))::text, '{}'), true) FROM locked`, ids)
+		into(b.add(`
+			SELECT r.id, r.workflow, CASE WHEN locked.ids @> r.id THEN r.state ELSE 'running' END, r.step, r.phase, coalesce(r.memo ->> 'cause', ''),
+			       coalesce(r.deadline, r.expires_at) IS NOT NULL, r.held_back AND r.ended_at IS NULL,
+			       locked.ids @> r.id AND (r.held_back OR NOT r.begun),
+			       EXISTS (SELECT FROM tarry.tasks WHERE run_id = r.id AND seq = r.task_seq AND outcome = '' AND remote_id IS NULL),
+			       EXISTS (SELECT FROM tarry.tasks WHERE run_id = r.id AND orphan)
+			FROM (SELECT current_setting('tarry_send.locked')::int8multirange AS ids OFFSET 0) locked,
+			     (SELECT DISTINCT unnest($1::bigint[]) AS id ORDER BY 1) u, LATERAL (SELECT * FROM tarry.runs WHERE id = u.id LIMIT 1) r`,
+			ids), &runs, pgx.RowToStructByPos[Standing])
+		if err := b.send(ctx, conn); err != nil {
+			return err
+		}
+		var all, idle, ended, orphaned, told []int64
+		for _, run := range runs {
+			if !admit(run) {
+				continue
+			}
+			all = append(all, run.ID)
+			if run.Orphans && (c.Kind == Settle || c.Kind == Retry && c.Force) {
+				orphaned = append(orphaned, run.ID)
+			}
+			switch {
+			case c.Kind == Settle:
+				continue
+			case c.Kind == Cancel && run.Idle:
+				idle = append(idle, run.ID)
+				continue
+			case Ended(run.State):
+				ended = append(ended, run.ID)
+			}
+			told = append(told, run.ID)
+		}
+		b.record(all, c, detail)
+		b.reopen(ended)
+		b.cancelIdle(idle, c.Actor)
+		if len(orphaned) > 0 {
+			b.settle(orphaned)
+		}
+		b.add(`
+			INSERT INTO tarry.commands (run_id, kind, step, argument, force, actor)
+			SELECT r.id, $2, r.step, coalesce($3::bytea, ''), $4, $5 FROM unnest($1::bigint[]) u(id) JOIN tarry.runs r USING (id)`,
+			told, c.Kind, c.Argument, c.Force, c.Actor)
+		b.notify()
+		return nil
+	})
+}
+
+func (b *batch) record(ids []int64, c Command, detail string) {
+	if c.Actor == "" {
+		return
+	}
+	b.add(`
+		INSERT INTO tarry.history (run_id, step, event, detail, actor)
+		SELECT r.id, r.step, $2, $3, $4 FROM unnest($1::bigint[]) u(id) JOIN tarry.runs r USING (id)`, ids, c.Kind, detail, c.Actor)
+}
+
+func (b *batch) reopen(ids []int64) {
+	if len(ids) == 0 {
+		return
+	}
+	b.childrenReopening(ids)
+	b.add(`DELETE FROM tarry.commands c USING unnest($1::bigint[]) u(id) WHERE c.run_id = u.id`, ids)
+	b.add(`UPDATE tarry.runs r SET `+reopen+`, held_back = false, wake_at = tarry.now() FROM unnest($1::bigint[]) u(id) WHERE r.id = u.id`, ids)
+}
+
+func (b *batch) cancelIdle(ids []int64, actor string) {
+	if len(ids) == 0 {
+		return
+	}
+	b.add(`
+		UPDATE tarry.runs r
+		SET state = 'cancelled', error = 'cancelled by ' || $2, phase = '', ended_at = tarry.now(), wake_at = NULL, deadline = NULL,
+		    version = version + 1, memo = (memo::jsonb - 'slot' - 'cause')::json
+		FROM unnest($1::bigint[]) u(id) WHERE r.id = u.id`, ids, actor)
+	b.childrenEnded(ids)
+	b.add(`SELECT FROM tarry.accounts ORDER BY name FOR NO KEY UPDATE`)
+	b.add(`
+		DELETE FROM tarry.slots s USING unnest($1::bigint[]) u(id)
+		WHERE s.run_id = u.id AND NOT EXISTS (SELECT FROM tarry.tasks WHERE run_id = s.run_id AND slot = s.seq AND orphan)`, ids)
+	b.grantAll()
+	b.settled(ids)
+}
+
+func (b *batch) nudge(ids []int64) {
+	b.add(`INSERT INTO tarry.commands (run_id, kind) SELECT unnest($1::bigint[]), 'nudge'`, ids)
+}
+
+func (b *batch) applied(changes []*Change) {
+	if cs := gather(changes, func(c *Change) []int64 { return c.Applied }); len(cs) > 0 {
+		b.add(`DELETE FROM tarry.commands c USING unnest($1::bigint[], $2::bigint[]) u(run_id, id) WHERE c.run_id = u.run_id AND c.id = u.id`,
+			runsOf(cs), field(cs, func(id *int64) int64 { return *id }))
+	}
+}

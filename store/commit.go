@@ -1,0 +1,276 @@
+package store
+
+import (
+	"context"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+)
+
+// Change is one transition of one run. All of it is written or none.
+type Change struct {
+	// Run has the new values, and the Version that the row must still have.
+	Run
+	Account string
+	NewData bool
+	// Release gives the run up until WakeAt, or until a command if that is zero.
+	Release bool
+	WakeAt  Instant
+	// IfNoCommands drops the change if an operator has spoken meanwhile.
+	IfNoCommands bool
+
+	// Accepted, if set, is the whole change: a task's new id. It is stored even
+	// if the run was lost, as it is the only trace of a real job.
+	Accepted *Task
+	// Late says that the run's holder is not waiting for the id, and must be told.
+	Late bool
+
+	Tasks   []Task
+	History []Event
+	// Applied lists the commands that the change uses up.
+	Applied           []int64
+	AskSlot, FreeSlot int32
+	Outputs           []Output
+	// Discard lists steps whose outputs and children no longer count.
+	Discard []string
+
+	Spawn                       *Spawn
+	StopChildren, RetryChildren int32
+	// User is called inside the transaction.
+	User []func(context.Context, pgx.Tx) error
+
+	// Written is set by [Store.Commit].
+	Written bool
+}
+
+// Solitary reports whether the change should have a transaction to itself.
+func (c *Change) Solitary() bool {
+	return len(c.User) > 0 || len(c.Discard) > 0 || c.StopChildren != 0 || c.RetryChildren != 0 ||
+		c.Spawn != nil && len(c.Spawn.Inputs) > 100
+}
+
+// Wakes reports whether the change may give some worker a run to claim.
+func (c *Change) Wakes() bool {
+	return c.AskSlot != 0 || c.FreeSlot != 0 || c.Spawn != nil || c.StopChildren != 0 || c.RetryChildren != 0 ||
+		c.Release && c.WakeAt != 0
+}
+
+// A locked row is skipped, so that it holds up no other. Its holder reads it again.
+const advance = `
+UPDATE tarry.runs r
+SET version = r.version + 1, task_seq = c.task_seq, crashes = c.crashes, on_trial = c.on_trial, begun = c.begun,
+    state = c.state, step = c.step, phase = c.phase, error = c.error, account = c.account,
+    data = coalesce(c.data, r.data), memo = c.memo, step_at = c.step_at, deadline = c.deadline, expires_at = c.expires_at,
+    worker_id = CASE WHEN c.release THEN 0 ELSE r.worker_id END,
+    wake_at = CASE WHEN c.release THEN c.wake_at ELSE r.wake_at END,
+    ended_at = CASE WHEN c.state IN ('succeeded', 'failed', 'cancelled') THEN tarry.now() END,
+    progress = c.progress, paused = c.paused, note = c.note, trouble = c.trouble,
+    moved_at = c.moved_at, stalls_at = c.stalls_at, trouble_since = c.trouble_since
+FROM unnest($2::bigint[], $3::int[], $4::int[], $5::smallint[], $6::bool[], $7::bool[], $8::text[], $9::text[], $10::text[],
+            $11::text[], $12::text[], $13::json[], $14::json[], $15::timestamptz[], $16::timestamptz[], $17::timestamptz[],
+            $18::bool[], $19::timestamptz[], $20::bool[],
+            $21::real[], $22::bool[], $23::text[], $24::text[], $25::timestamptz[], $26::timestamptz[], $27::timestamptz[])
+     c(id, version, task_seq, crashes, on_trial, begun, state, step, phase, error, account, data, memo,
+       step_at, deadline, expires_at, release, wake_at, if_no_commands,
+       progress, paused, note, trouble, moved_at, stalls_at, trouble_since),
+     LATERAL (SELECT ctid AS tid FROM tarry.runs
+              WHERE id = c.id AND worker_id = $1 AND version = c.version -- the fence
+                AND NOT (c.if_no_commands AND EXISTS (SELECT FROM tarry.commands WHERE run_id = c.id))
+              FOR NO KEY UPDATE SKIP LOCKED) fenced
+WHERE r.ctid = fenced.tid
+RETURNING r.id, r.version - 1, r.parent_id IS NOT NULL`
+
+type advanced struct {
+	ID      int64
+	Version int32
+	Child   bool
+}
+
+// Commit writes the changes in one transaction, and marks those that passed
+// their fence. It reports whether there may be new runs to claim. After an
+// error, any of them may or may not have been written.
+func (s *Store) Commit(ctx context.Context, worker int64, changes []*Change) (woke bool, err error) {
+	write := func(ctx context.Context, b *batch, conn sender) error {
+		woke, err = b.commit(ctx, conn, worker, changes)
+		return err
+	}
+	switch first := changes[0]; {
+	case len(first.User) > 0:
+		err = s.withUser(ctx, first, write)
+	case first.Solitary():
+		err = s.transact(ctx, bulkTimeout, write)
+	default:
+		err = s.transact(ctx, quickTimeout, write)
+	}
+	return woke, err
+}
+
+// UserError is the failure of a change's User function, or of what it wrote.
+type UserError struct{ error }
+
+func (e UserError) Unwrap() error { return e.error }
+
+// withUser runs the user's statements first, with the usual planner and no lock of ours held.
+func (s *Store) withUser(ctx context.Context, c *Change, write func(context.Context, *batch, sender) error) error {
+	ctx, cancel := context.WithTimeout(ctx, bulkTimeout)
+	defer cancel()
+	tx, err := s.pool.BeginTx(ctx, pgx.TxOptions{IsoLevel: pgx.ReadCommitted})
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback(ctx) //nolint:errcheck // nothing to undo after a commit
+	for _, user := range c.User {
+		if err := user(ctx, tx); err != nil {
+			return UserError{err}
+		}
+	}
+	if _, err := tx.Exec(ctx, "SET CONSTRAINTS ALL IMMEDIATE"); err != nil {
+		return UserError{err}
+	}
+	b := s.keyed()
+	if err := write(ctx, b, tx); err != nil || !c.Written {
+		return err
+	}
+	if err := b.send(ctx, tx); err != nil {
+		return err
+	}
+	return tx.Commit(ctx)
+}
+
+// commit takes one round trip to pass the fences, and leaves the rest in the batch.
+func (b *batch) commit(ctx context.Context, conn sender, worker int64, changes []*Change) (woke bool, err error) {
+	var passed []advanced
+	fenced := slices.DeleteFunc(slices.Clone(changes), func(c *Change) bool { return c.Accepted != nil })
+	if len(fenced) > 0 {
+		into(b.advance(worker, fenced), &passed, pgx.RowToStructByPos[advanced])
+	}
+	late := b.accept(worker, changes)
+	if err := b.send(ctx, conn); err != nil {
+		return false, err
+	}
+	rows := make(map[int64]advanced, len(passed))
+	for _, row := range passed {
+		rows[row.ID] = row
+	}
+	var written []*Change
+	var settled, children []int64
+	for _, c := range changes {
+		row, ok := rows[c.ID]
+		ok = ok && c.Accepted == nil && row.Version == c.Version
+		if c.Written = ok || c.Accepted != nil; !ok {
+			continue
+		}
+		written = append(written, c)
+		woke = woke || c.Wakes()
+		if Ended(c.State) || c.State == Blocked && slices.ContainsFunc(c.History, func(e Event) bool { return e.Event == Blocked }) {
+			settled = append(settled, c.ID)
+		}
+		if Ended(c.State) && row.Child {
+			children = append(children, c.ID)
+		}
+	}
+	late()
+	b.tasks(written)
+	b.history(written)
+	b.applied(written)
+	b.outputs(written)
+	b.family(written)
+	b.childrenEnded(children)
+	b.slots(written)
+	b.settled(settled)
+	if woke = woke || len(children) > 0; woke {
+		b.notify()
+	}
+	return woke, nil
+}
+
+func (b *batch) advance(worker int64, cs []*Change) *pgx.QueuedQuery {
+	return b.add(advance, append([]any{worker,
+		column(cs, func(c *Change) int64 { return c.ID }),
+		column(cs, func(c *Change) int32 { return c.Version }),
+		column(cs, func(c *Change) int32 { return c.TaskSeq }),
+		column(cs, func(c *Change) int16 { return c.Crashes }),
+		column(cs, func(c *Change) bool { return c.OnTrial }),
+		column(cs, func(c *Change) bool { return c.Begun }),
+		column(cs, func(c *Change) string { return c.State }),
+		column(cs, func(c *Change) string { return c.Step }),
+		column(cs, func(c *Change) string { return c.Phase }),
+		column(cs, func(c *Change) string { return c.Error }),
+		column(cs, func(c *Change) string { return c.Account }),
+		column(cs, func(c *Change) []byte {
+			if c.NewData {
+				return c.Data
+			}
+			return nil
+		}),
+		column(cs, func(c *Change) []byte { return c.Memo.encode() }),
+		column(cs, func(c *Change) Instant { return c.StepAt }),
+		column(cs, func(c *Change) Instant { return c.Deadline }),
+		column(cs, func(c *Change) Instant { return c.ExpiresAt }),
+		column(cs, func(c *Change) bool { return c.Release }),
+		column(cs, func(c *Change) Instant { return c.WakeAt }),
+		column(cs, func(c *Change) bool { return c.IfNoCommands }),
+	}, newsColumns(column(cs, func(c *Change) *News { return &c.News }))...)...)
+}
+
+func newsColumns(news []*News) []any {
+	return []any{
+		column(news, func(n *News) pgtype.Float4 { return n.Progress }),
+		column(news, func(n *News) bool { return n.Paused }),
+		column(news, func(n *News) string { return n.Note }),
+		column(news, func(n *News) string { return n.Trouble }),
+		column(news, func(n *News) Instant { return n.MovedAt }),
+		column(news, func(n *News) Instant { return n.StallsAt }),
+		column(news, func(n *News) Instant { return n.TroubleSince }),
+	}
+}
+
+// Tell writes the runs' news, with the phase and deadline of a call that is taking a while.
+func (s *Store) Tell(ctx context.Context, worker int64, runs []*Run) error {
+	b := s.keyed()
+	b.add(`
+		UPDATE tarry.runs r
+		SET phase = c.phase, deadline = c.deadline, step = c.step, begun = c.begun, memo = c.memo,
+		    progress = c.progress, paused = c.paused, note = c.note, trouble = c.trouble,
+		    moved_at = c.moved_at, stalls_at = c.stalls_at, trouble_since = c.trouble_since
+		FROM unnest($2::bigint[], $3::int[], $4::text[], $5::timestamptz[], $6::text[], $7::bool[], $8::json[],
+		            $9::real[], $10::bool[], $11::text[], $12::text[], $13::timestamptz[], $14::timestamptz[], $15::timestamptz[])
+		     c(id, version, phase, deadline, step, begun, memo, progress, paused, note, trouble, moved_at, stalls_at, trouble_since),
+		     LATERAL (SELECT ctid AS tid FROM tarry.runs WHERE id = c.id AND worker_id = $1 AND version = c.version
+		              FOR NO KEY UPDATE SKIP LOCKED) fenced
+		WHERE r.ctid = fenced.tid`, append([]any{worker,
+		column(runs, func(r *Run) int64 { return r.ID }),
+		column(runs, func(r *Run) int32 { return r.Version }),
+		column(runs, func(r *Run) string { return r.Phase }),
+		column(runs, func(r *Run) Instant { return r.Deadline }),
+		column(runs, func(r *Run) string { return r.Step }),
+		column(runs, func(r *Run) bool { return r.Begun }),
+		column(runs, func(r *Run) []byte { return r.Memo.encode() }),
+	}, newsColumns(column(runs, func(r *Run) *News { return &r.News }))...)...)
+	return b.run(ctx, quickTimeout)
+}
+
+// owned is something of a run's.
+type owned[T any] struct {
+	run  int64
+	item *T
+}
+
+func gather[T any](changes []*Change, items func(*Change) []T) (all []owned[T]) {
+	for _, c := range changes {
+		list := items(c)
+		for i := range list {
+			all = append(all, owned[T]{c.ID, &list[i]})
+		}
+	}
+	return all
+}
+
+func runsOf[T any](list []owned[T]) []int64 {
+	return column(list, func(o owned[T]) int64 { return o.run })
+}
+
+func field[T, F any](list []owned[T], get func(*T) F) []F {
+	return column(list, func(o owned[T]) F { return get(o.item) })
+}

@@ -1,0 +1,127 @@
+package store
+
+import (
+	"encoding/json"
+
+	"github.com/jackc/pgx/v5/pgtype"
+)
+
+// The states of a run.
+const (
+	Queued    = "queued"
+	Running   = "running"
+	Blocked   = "blocked"
+	Succeeded = "succeeded"
+	Failed    = "failed"
+	Cancelled = "cancelled"
+)
+
+// The phases of a step. A row stays at Creating until its next write, so it
+// means Polling once the task has an id.
+const (
+	Ready      = ""
+	Sleeping   = "sleeping"
+	AwaitSlot  = "slot"
+	Calling    = "calling"
+	Creating   = "creating"
+	Polling    = "polling"
+	Collecting = "collecting"
+	Children   = "children"
+	Stopping   = "stopping"
+	Reopened   = "reopened"
+)
+
+// The outcomes of a task.
+const (
+	TaskOpen     = ""
+	TaskDone     = "done"
+	TaskFailed   = "failed"
+	TaskGone     = "gone"
+	TaskStopped  = "stopped"
+	TaskRefused  = "refused"  // the vendor did not start it
+	TaskAbsent   = "absent"   // Find did not see it
+	TaskRepeated = "repeated" // its fate is unknown, and another may be made
+	TaskOrphan   = "orphan"
+	TaskSettled  = "settled" // an orphan that a person has dealt with
+)
+
+// Ended reports whether a run in this state is over.
+func Ended(state string) bool { return state == Succeeded || state == Failed || state == Cancelled }
+
+// Run is the part of a row that its holder reads and writes.
+type Run struct {
+	ID                          int64
+	Version, TaskSeq            int32
+	Crashes                     int16
+	OnTrial, Begun              bool
+	State, Step, Phase, Error   string
+	Data                        []byte
+	StepAt, Deadline, ExpiresAt Instant
+	Memo                        Memo
+	News
+}
+
+// News is what polls and errors tell of a run between its transitions.
+type News struct {
+	Progress                        pgtype.Float4
+	Paused                          bool
+	Note, Trouble                   string
+	MovedAt, StallsAt, TroubleSince Instant
+}
+
+// Memo is the state machine's own notes on a run.
+type Memo struct {
+	// Seq is the last number given to a task, slot or fan-out.
+	Seq int32 `json:"seq,omitempty"`
+	// Slot is the number of the slot that the run has or has asked for.
+	Slot          int32   `json:"slot,omitempty"`
+	GroupDeadline Instant `json:"group_deadline,omitempty"`
+	// Remakes counts the step's tasks that vanished.
+	Remakes int32 `json:"remakes,omitempty"`
+	// Cause says why the run is blocked.
+	Cause string `json:"cause,omitempty"`
+	// Then is where the run goes when it has stopped its task or has slept.
+	Then *Exit `json:"then,omitempty"`
+	// Ending is how the run will end once it has cleaned up.
+	Ending  *Ending        `json:"ending,omitempty"`
+	Visits  map[string]int `json:"visits,omitempty"`
+	Skipped []string       `json:"skipped,omitempty"`
+}
+
+// Exit is a way out of a step.
+type Exit struct {
+	Kind   string `json:"kind"`
+	To     string `json:"to,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	Force  bool   `json:"force,omitempty"`
+}
+
+// Ending is a run's verdict and where it was reached.
+type Ending struct {
+	State   string `json:"state"`
+	Step    string `json:"step"`
+	TaskSeq int32  `json:"task_seq,omitempty"`
+}
+
+func (m Memo) encode() []byte {
+	encoded, _ := json.Marshal(m) // holds only numbers and strings
+	return encoded
+}
+
+// Task is a job at a vendor, or the intent to create one.
+type Task struct {
+	Seq, Slot                  int32
+	Step, Key, Account, Server string
+	// RemoteID is empty until the vendor's id is known.
+	RemoteID, Outcome                                             string
+	CreatedAt, SendBy, Deadline, AcceptedAt, FinishedAt, ClosedAt Instant
+}
+
+// Open reports whether there is a task, and its run still answers for it.
+func (t *Task) Open() bool { return t != nil && t.Outcome == TaskOpen }
+
+// Event is one line of a run's history.
+type Event struct {
+	At, BeganAt                Instant
+	Step, Event, Detail, Actor string
+}

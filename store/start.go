@@ -1,0 +1,117 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// insertChunk is the most runs in one statement.
+const insertChunk = 10_000
+
+// Start is some new runs of one workflow.
+type Start struct {
+	Workflow string
+	Inputs   [][]byte
+	// Keys is empty, or has a key or "" for each input.
+	Keys   []string
+	Labels map[string]string
+	// The runs begin at At or after Delay, whichever is later.
+	At    Instant
+	Delay time.Duration
+	// Timeout, if set, is counted from then.
+	Timeout time.Duration
+	// Tx, if set, is the caller's transaction.
+	Tx pgx.Tx
+}
+
+// Started is a run that [Store.Start] made, or that already had its key.
+type Started struct {
+	ID      int64
+	Existed bool
+}
+
+type keyedRun struct {
+	ID  int64
+	Key string
+}
+
+// Start inserts all the runs or none, and returns them in the order of their inputs.
+func (s *Store) Start(ctx context.Context, start Start) ([]Started, error) {
+	var made, found []keyedRun
+	b := s.batch()
+	if start.Tx == nil {
+		b.Queue(durable)
+	}
+	b.start(start, &made)
+	if len(start.Keys) > 0 {
+		into(b.add(`
+			SELECT r.id, u.key FROM unnest($2::text[]) u(key),
+			LATERAL (SELECT id FROM tarry.runs WHERE key = u.key AND workflow = $1 LIMIT 1) r`, start.Workflow, start.Keys),
+			&found, pgx.RowToStructByPos[keyedRun])
+	}
+	b.notify()
+	var to sender = s.pool
+	if start.Tx != nil {
+		to = start.Tx
+	}
+	ctx, cancel := context.WithTimeout(ctx, quickTimeout+time.Duration(len(start.Inputs))*time.Millisecond)
+	defer cancel()
+	if err := b.send(ctx, to); err != nil {
+		return nil, err
+	}
+	return start.match(made, found)
+}
+
+func (b *batch) start(start Start, made *[]keyedRun) {
+	var labels any
+	if len(start.Labels) > 0 {
+		labels = start.Labels
+	}
+	statement := `
+		INSERT INTO tarry.runs (workflow, input, key, labels, wake_at, step_at, phase, deadline, expires_at)
+		SELECT $1, input, nullif(key, ''), $4, at, at, CASE WHEN at > tarry.now() THEN 'sleeping' ELSE '' END,
+		       CASE WHEN at > tarry.now() THEN at END, at + nullif($7::interval, '0')
+		FROM unnest($2::json[], $3::text[]) WITH ORDINALITY u(input, key, n), greatest($5::timestamptz, tarry.now() + $6::interval) at
+		ORDER BY n`
+	if len(start.Keys) > 0 {
+		statement += ` ON CONFLICT (key, workflow) WHERE key IS NOT NULL DO NOTHING`
+	}
+	for from := 0; from < len(start.Inputs); from += insertChunk {
+		to := min(from+insertChunk, len(start.Inputs))
+		keys := start.Keys[min(from, len(start.Keys)):min(to, len(start.Keys))]
+		into(b.add(statement+` RETURNING id, coalesce(key, '')`,
+			start.Workflow, start.Inputs[from:to], keys, labels, start.At, start.Delay, start.Timeout),
+			made, pgx.RowToStructByPos[keyedRun])
+	}
+}
+
+// match pairs inputs with runs: by key, or else in order.
+func (start Start) match(made, found []keyedRun) ([]Started, error) {
+	byKey := make(map[string]Started, len(found))
+	for _, run := range found {
+		byKey[run.Key] = Started{run.ID, true}
+	}
+	for _, run := range made {
+		if run.Key != "" {
+			byKey[run.Key] = Started{run.ID, false}
+		}
+	}
+	made = slices.DeleteFunc(made, func(run keyedRun) bool { return run.Key != "" })
+	runs := make([]Started, len(start.Inputs))
+	for i := range runs {
+		if len(start.Keys) == 0 || start.Keys[i] == "" {
+			runs[i].ID, made = made[0].ID, made[1:]
+			continue
+		}
+		run, ok := byKey[start.Keys[i]]
+		if !ok {
+			return nil, fmt.Errorf("the run with key %q was pruned just now: try again", start.Keys[i])
+		}
+		runs[i], byKey[start.Keys[i]] = run, Started{run.ID, true}
+	}
+	return runs, nil
+}

@@ -1,0 +1,110 @@
+package store
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Status is a run as people see it.
+type Status struct {
+	ID                                    int64
+	ParentID                              *int64
+	Workflow, State, Step, Phase          string
+	Account, Error, Key, Worker           string
+	Labels                                map[string]string
+	Input                                 []byte
+	Memo                                  Memo
+	TaskID                                []byte
+	Progress                              *float64
+	Paused                                bool
+	Note, Trouble                         string
+	CreatedAt, StepAt, Deadline           Instant
+	ExpiresAt, EndedAt                    Instant
+	MovedAt, TroubleSince                 Instant
+	Children, ChildrenEnded, ChildrenLost int
+}
+
+// statusColumns reads a Status from r. A parent's progress is the share of its
+// children that have ended, and counts the others' progress too if they are few.
+const statusColumns = `
+SELECT r.id, r.parent_id, r.workflow, r.state,
+       CASE WHEN r.step = '' THEN coalesce((SELECT steps[1] FROM tarry.workflows WHERE name = r.workflow), '') ELSE r.step END,
+       CASE WHEN r.phase = 'creating' AND t.remote_id IS NOT NULL THEN 'polling' ELSE r.phase END,
+       r.account, r.error, coalesce(r.key, ''),
+       coalesce((SELECT name FROM tarry.workers WHERE id = r.worker_id AND ended_at IS NULL AND seen_at + lease > tarry.now()), ''),
+       r.labels, r.input, coalesce(r.memo, '{}'), t.remote_id,
+       round(CASE WHEN r.state = 'succeeded' THEN 100
+                  WHEN f.total > 100 THEN 100.0 * f.ended / f.total
+                  WHEN f.total > 0 THEN (100.0 * f.ended + (
+                      SELECT coalesce(sum(progress), 0) FROM tarry.runs c
+                      WHERE c.parent_id = r.id AND c.parent_seq = f.seq AND c.ended_at IS NULL)) / f.total
+                  ELSE r.progress END::numeric, 2)::float8,
+       r.paused, r.note, r.trouble, r.created_at, r.step_at, r.deadline, r.expires_at, r.ended_at, r.moved_at, r.trouble_since,
+       coalesce(f.total, 0), coalesce(f.ended, 0), coalesce(f.failed, 0)
+FROM r
+LEFT JOIN LATERAL (SELECT remote_id FROM tarry.tasks WHERE run_id = r.id AND seq = r.task_seq LIMIT 1) t ON true
+LEFT JOIN LATERAL (SELECT * FROM tarry.fanouts WHERE run_id = r.id AND seq = r.task_seq LIMIT 1) f ON true`
+
+// Filter picks runs. Its zero fields pick all.
+type Filter struct {
+	IDs                  []int64
+	States               []string
+	Workflow, Step, Key  string
+	Labels               map[string]string
+	OlderThan, NewerThan time.Duration
+	Parent, Before       int64
+	Limit                int
+}
+
+// where returns the filter's conditions on r, and their arguments.
+func (f Filter) where() (string, []any) {
+	conditions, args := []string{"true"}, []any{}
+	add := func(wanted bool, condition string, arg any) {
+		if wanted {
+			args = append(args, arg)
+			conditions = append(conditions, strings.ReplaceAll(condition, "?", "$"+strconv.Itoa(len(args))))
+		}
+	}
+	add(f.IDs != nil, `r.id = ANY (?)`, f.IDs)
+	if len(f.States) == 1 {
+		add(true, `r.state = ?`, f.States[0]) // unlike ANY, this reads the index in order
+	}
+	add(len(f.States) > 1, `r.state = ANY (?)`, f.States)
+	add(f.Workflow != "", `r.workflow = ?`, f.Workflow)
+	add(f.Step != "", `(r.step = ? OR starts_with(r.step, ? || '/') OR r.step = '' AND r.workflow IN (
+		SELECT name FROM tarry.workflows WHERE steps[1] = ? OR starts_with(steps[1], ? || '/')))`, f.Step)
+	add(f.Key != "", `r.key = ?`, f.Key)
+	add(len(f.Labels) > 0, `r.labels IS NOT NULL AND r.labels @> ?`, f.Labels)
+	add(f.OlderThan > 0, `r.created_at <= tarry.now() - ?::interval`, f.OlderThan)
+	add(f.NewerThan > 0, `r.created_at > tarry.now() - ?::interval`, f.NewerThan)
+	add(f.Parent != 0, `r.parent_id = ?`, f.Parent)
+	add(f.Before != 0, `r.id < ?`, f.Before)
+	return strings.Join(conditions, " AND "), args
+}
+
+// List returns the runs that match, newest first.
+func (s *Store) List(ctx context.Context, f Filter) ([]Status, error) {
+	where, args := f.where()
+	b := s.batch()
+	b.Queue(`SELECT set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_custom_plan', true)`)
+	return query[Status](ctx, b, `
+		WITH r AS (SELECT * FROM tarry.runs r WHERE `+where+` ORDER BY id DESC LIMIT nullif(`+strconv.Itoa(f.Limit)+`, 0))`+
+		statusColumns+` ORDER BY r.id DESC`, args...)
+}
+
+// Verdicts returns those of the runs that have ended or are blocked with no
+// command waiting, and those that do not exist, with no state.
+func (s *Store) Verdicts(ctx context.Context, ids []int64) (runs []Child, err error) {
+	b := s.keyed()
+	into(b.add(`
+		SELECT u.id, 0, coalesce(r.workflow, ''), coalesce(r.state, ''), coalesce(r.step, ''), coalesce(r.error, ''), coalesce(r.data, r.input)
+		FROM unnest($1::bigint[]) u(id) LEFT JOIN LATERAL (SELECT * FROM tarry.runs WHERE id = u.id LIMIT 1) r ON true
+		WHERE r.id IS NULL OR r.ended_at IS NOT NULL
+		   OR r.state = 'blocked' AND NOT EXISTS (SELECT FROM tarry.commands WHERE run_id = r.id)`, ids), &runs, pgx.RowToStructByPos[Child])
+	err = b.run(ctx, quickTimeout)
+	return runs, err
+}

@@ -1,0 +1,96 @@
+package workflow
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Call says what a step's function has been called for.
+type Call struct {
+	// RunID is zero in PollMany, which serves many runs.
+	RunID          int64
+	Workflow, Step string
+	// Outcome is set in clean-up steps, to how the run will end.
+	Outcome State
+}
+
+// callContext is the context of one call into a user's code.
+type callContext struct {
+	context.Context
+	Call
+	gate  *gate
+	paced atomic.Bool // the request that came with the call has been used
+
+	mu   sync.Mutex
+	sink *sink // nil where the call cannot store anything, and once it is over
+}
+
+type callKey struct{}
+
+func (c *callContext) Value(key any) any {
+	if key == (callKey{}) {
+		return c
+	}
+	return c.Context.Value(key)
+}
+
+func callOf(ctx context.Context) *callContext {
+	c, _ := ctx.Value(callKey{}).(*callContext)
+	return c
+}
+
+// Current describes the call that ctx belongs to. Outside a step it is the zero Call.
+func Current(ctx context.Context) Call {
+	if c := callOf(ctx); c != nil {
+		return c.Call
+	}
+	return Call{}
+}
+
+// Pace waits until the step's [Account] allows another request. Call it before
+// each one: the first returns at once. Outside a step it does nothing.
+func Pace(ctx context.Context) error {
+	c := callOf(ctx)
+	if c == nil || !c.paced.Swap(true) {
+		return nil
+	}
+	return Refused(c.gate.pace(ctx))
+}
+
+var errNoSink = errors.New("outputs can be stored only while a plain step, Collect or Gather is running, with its context")
+
+// withSink lets use add to what the call stores if it succeeds.
+func withSink(ctx context.Context, use func(*sink) error) error {
+	c := callOf(ctx)
+	if c == nil {
+		return Permanent(errNoSink)
+	}
+	c.mu.Lock()
+	s := c.sink
+	c.mu.Unlock()
+	if s == nil {
+		return Permanent(errNoSink)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	err := use(s)
+	if err != nil && s.err == nil {
+		s.err = err
+	}
+	return err
+}
+
+// OnCommit has write called in the transaction that ends the step, so that the
+// caller's own tables change exactly when the run advances. If it fails, the
+// step is tried again. It must not commit, and may be called more than once
+// for transactions that are rolled back.
+func OnCommit(ctx context.Context, write func(ctx context.Context, tx pgx.Tx) error) error {
+	return withSink(ctx, func(s *sink) error {
+		s.user = append(s.user, write)
+		return nil
+	})
+}

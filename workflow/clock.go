@@ -1,0 +1,41 @@
+package workflow
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/tarry-go/tarry/store"
+)
+
+// tolerance is how far the clock may drift from the database's before it is set.
+const tolerance = 50 * time.Millisecond
+
+var processStart = time.Now()
+
+// uptime is the monotonic clock. A worker never reads its own wall clock.
+func uptime() time.Duration { return time.Since(processStart) }
+
+// clock tells the database's time without asking each time.
+type clock struct{ origin atomic.Int64 }
+
+func (c *clock) now() store.Instant { return store.Instant(c.origin.Load()).Add(uptime()) }
+
+// sync reports whether the clock had to be set.
+func (c *clock) sync(ctx context.Context, s *store.Store) (jumped bool, err error) {
+	before := c.now()
+	actual, err := s.Now(ctx)
+	after := c.now()
+	if err != nil || before.Add(-tolerance) <= actual && actual <= after.Add(tolerance) {
+		return false, err
+	}
+	c.origin.Add(int64(actual - after))
+	return true, nil
+}
+
+// backoff returns first doubled n times, at most longest, less up to a fifth.
+func backoff(first, longest time.Duration, n int) time.Duration {
+	return time.Duration(min(math.Ldexp(float64(first), min(n, 40)), float64(longest)) * (1 - rand.Float64()/5))
+}

@@ -1,0 +1,267 @@
+package workflow
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/tarry-go/tarry/poller"
+	"github.com/tarry-go/tarry/store"
+)
+
+var (
+	errNoID    = errors.New("the create gave no id")
+	errNotSent = Refused(errors.New("the create was not sent in time"))
+)
+
+// newKey is unique across installations, and fit for a name at any vendor.
+func newKey() string { return "tarry-" + strings.ToLower(rand.Text()) }
+
+// create commits the intent to create a task, and only then sends it. It is
+// called with the slot, the rate token and the place in the lane in hand.
+func (r *run) create(l *lane) {
+	t, n := r.begin(), r.node
+	if r.limit().Reached(t.now) {
+		return
+	}
+	task := store.Task{Slot: t.Memo.Slot, Step: n.name, Key: newKey(), Account: n.account.Name, Server: n.account.Server,
+		CreatedAt: t.now, SendBy: t.now.Add(n.account.CallTimeout)}
+	switch last := r.task; {
+	case last != nil && last.Outcome == store.TaskRefused: // or an outage would add a row for each try
+		task.Seq = last.Seq
+	case last != nil && (last.Outcome == store.TaskAbsent || last.Outcome == store.TaskRepeated):
+		task.Seq, task.Key = t.nextSeq(), last.Key
+	default:
+		task.Seq = t.nextSeq()
+	}
+	before := r.Run
+	startClock(&t.Run, n, t.now)
+	t.Phase, task.Deadline = store.Creating, t.Deadline
+	if n.task.stallAfter > 0 {
+		t.StallsAt = t.now.Add(n.task.stallAfter)
+	}
+	t.putTask(task)
+	if r.misses, r.hopeless = 0, false; !r.commit(t) {
+		return
+	}
+	err := r.send(l)
+	if err == nil {
+		return
+	}
+	if !IsRefused(err) {
+		r.unsure(err)
+		return
+	}
+	t = r.begin()
+	t.closeTask(store.TaskRefused)
+	t.Phase, t.Deadline, t.Memo.GroupDeadline, t.StallsAt = store.Ready, before.Deadline, before.Memo.GroupDeadline, 0
+	switch {
+	case errors.Is(err, errUndecodable):
+		t.block(causeBadState, err.Error())
+	case IsPermanent(err):
+		t.fail(err.Error())
+	}
+	if r.commit(t) && !t.entered && !t.Release {
+		r.troubled(err)
+	}
+}
+
+// resend sends a create again, to a vendor that answers the same key with the same task.
+func (r *run) resend(l *lane) {
+	t, task := r.begin(), *r.task
+	task.SendBy = t.now.Add(r.node.account.CallTimeout)
+	if t.putTask(task); !r.commit(t) {
+		return
+	}
+	// A refusal now does not show that the first one had no effect.
+	if err := r.send(l); err != nil && !r.excused(err) {
+		r.unsure(err)
+		r.checkUnsure(IsPermanent(err), err)
+	}
+}
+
+// send makes the create call, which only a lost tenure cuts short. It returns
+// nil if it got an id, whether or not the run is still ours.
+func (r *run) send(l *lane) error {
+	w, task := r.tenure, *r.task
+	left := task.SendBy.Sub(w.now())
+	if left <= 0 || !w.lease.valid() {
+		return errNotSent
+	}
+	type created struct {
+		data []byte
+		id   string
+	}
+	create, data, key := r.node.task.create, r.Data, task.Key
+	late := make(chan string, 1)
+	result, err := invokeIn(w.alive, w, r.node, r.describeCall(), l, left, nil, func(ctx context.Context) (c created, err error) {
+		defer func() { late <- c.id }()
+		c.data, c.id, err = create(ctx, data, key)
+		return c, err
+	})
+	if errors.Is(err, poller.ErrAbandoned) {
+		go r.awaitLateID(task, late)
+	}
+	if result.id == "" {
+		if err == nil {
+			err = errNoID
+		}
+		return err
+	}
+	task.RemoteID, task.AcceptedAt = result.id, w.now()
+	if result.data != nil || r.Phase == store.Stopping || errors.Is(err, errUnsavable) {
+		t := r.begin()
+		t.identify(result.id)
+		if t.setData(result.data); errors.Is(err, errUnsavable) && t.Phase != store.Stopping {
+			t.fail(err.Error())
+		}
+		if r.commit(t) {
+			return nil
+		}
+	}
+	if r.saveID(&task) {
+		r.accepted(&task)
+	}
+	return nil
+}
+
+// awaitLateID saves the id of a create that ignored its context, if it ever returns one.
+func (r *run) awaitLateID(task store.Task, late <-chan string) {
+	select {
+	case task.RemoteID = <-late:
+		if w := r.tenure; task.RemoteID != "" {
+			w.submit(&store.Change{Run: store.Run{ID: r.ID}, Accepted: &task, Late: true})
+		}
+	case <-r.tenure.alive.Done():
+	}
+}
+
+func (r *run) accepted(task *store.Task) {
+	r.mu.Lock()
+	r.task = task
+	if r.Phase == store.Creating {
+		r.Phase = store.Polling
+	}
+	r.mu.Unlock()
+	if r.Trouble != "" {
+		r.tell(func() { r.Trouble, r.TroubleSince = "", 0 })
+	}
+	if r.tries, r.due = 0, 0; r.Phase == store.Polling {
+		r.planPolls(task.AcceptedAt)
+	}
+}
+
+// unsure notes a create that is over without saying whether it made a task.
+func (r *run) unsure(err error) {
+	r.troubled(err)
+	r.hopeless = IsPermanent(err)
+	if !errors.Is(err, poller.ErrAbandoned) {
+		task := *r.task
+		task.SendBy = min(task.SendBy, r.tenure.now())
+		r.task = &task
+	}
+}
+
+// checkUnsure ends the wait for a task's id, if time is up or there is no hope.
+func (r *run) checkUnsure(hopeless bool, err error) {
+	t := r.begin()
+	switch late := r.limit().Reached(t.now); {
+	case t.Phase == store.Stopping && (late || hopeless):
+		t.cannotGoOn("", "it is not known whether the task was created: "+err.Error())
+	case hopeless:
+		t.fail(err.Error())
+	case late:
+		t.timeOut()
+	default:
+		return
+	}
+	r.commit(t)
+}
+
+// find looks for the task of a create whose outcome is unknown.
+func (r *run) find(l *lane) {
+	n, began := r.node, r.tenure.now()
+	data, key := r.Data, r.task.Key
+	id, err := invoke(r, l, n.account.CallTimeout, nil, func(ctx context.Context) (string, error) {
+		id, found, err := n.task.find(ctx, data, key)
+		if err != nil || !found {
+			return "", err
+		} else if id == "" {
+			return "", errors.New("Find found a task, and gave no id")
+		}
+		return id, nil
+	})
+	switch {
+	case err != nil && r.excused(err):
+	case err != nil && IsPermanent(err):
+		r.noteTrouble(err, began)
+		t := r.begin()
+		r.giveUpCreate(t)
+		r.commit(t)
+	case err != nil:
+		r.troubled(err)
+		r.checkUnsure(false, err)
+	case id != "":
+		t := r.begin()
+		t.identify(id)
+		t.record(eventFound, id)
+		r.due = 0
+		r.commit(t)
+	default:
+		r.missed(began)
+	}
+}
+
+// missed counts a miss only if the create can no longer be on its way, and acts on the second.
+func (r *run) missed(began store.Instant) {
+	t, settle := r.begin(), r.node.account.Settle
+	settled := r.task.SendBy.Add(settle * (1 + time.Duration(r.misses)))
+	if began >= settled {
+		if r.misses++; r.misses == 1 {
+			// The second miss must come a whole settling time after this one.
+			task := *r.task
+			task.SendBy = t.now.Add(-settle)
+			r.task = &task
+		}
+	}
+	if r.misses < 2 {
+		r.due = t.now.Add(settle)
+		if began < settled {
+			r.due = min(r.due, settled)
+		}
+		if t.Phase != store.Stopping {
+			r.checkUnsure(false, nil)
+		}
+		return
+	}
+	t.closeTask(store.TaskAbsent)
+	r.afterNoTask(t)
+	r.commit(t)
+}
+
+// giveUpCreate deals with a create whose outcome cannot be learned.
+func (r *run) giveUpCreate(t *turn) {
+	if r.node.task.repeatable {
+		t.closeTask(store.TaskRepeated)
+		r.afterNoTask(t)
+		return
+	}
+	reason := "it is not known whether the task with key " + t.task.Key + " was created"
+	if t.Trouble != "" {
+		reason += ": " + t.Trouble
+	}
+	t.cannotGoOn(causeCreateUnknown, reason)
+}
+
+func (r *run) afterNoTask(t *turn) {
+	switch {
+	case t.Phase == store.Stopping:
+		t.leave(*t.Memo.Then)
+	case r.hopeless:
+		t.fail(t.Trouble)
+	default:
+		t.Phase = store.Ready
+	}
+}

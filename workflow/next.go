@@ -1,0 +1,154 @@
+package workflow
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/tarry-go/tarry/store"
+)
+
+// parkAfter is the longest sleep that a run stays with its worker for.
+const parkAfter = time.Minute
+
+// action is one thing that can be done for a run.
+type action uint8
+
+const (
+	// These only write, and go through the control lane.
+	doMail action = iota
+	doPark
+	doRelease
+	doReopen
+	doAwake
+	doAskSlot
+	doTimeOut
+	doMisfit
+	doCrashed
+	doGiveUpCreate
+	doFinishStop
+
+	// These call the user's code.
+	doCall
+	doCreate
+	doResend
+	doFind
+	doPoll
+	doCollect
+	doStop
+	doSpawn
+	doGather
+
+	firstCall = doCall
+)
+
+// next says what the run needs, and from when. It changes nothing.
+func (r *run) next(now store.Instant) (action, store.Instant) {
+	switch {
+	case r.State == store.Blocked:
+		return doPark, 0
+	case r.Phase == store.Stopping && !r.task.Open():
+		if r.fanout.Ended < r.fanout.Total {
+			return doPark, 0
+		}
+		return doFinishStop, 0
+	case r.node == nil && r.Phase != store.Stopping:
+		return doRelease, 0
+	case r.Phase == store.Reopened:
+		return doReopen, 0
+	case r.misfit() != "":
+		return doMisfit, 0
+	case r.Crashes >= crashesForBlock:
+		return doCrashed, 0
+	}
+	switch r.Phase {
+	case store.Polling:
+		return doPoll, r.due
+	case store.Collecting:
+		if r.node.children != nil {
+			return doGather, r.due
+		}
+		return doCollect, r.due
+	case store.Creating:
+		return r.afterUnknownCreate()
+	case store.Stopping:
+		if r.task.RemoteID == "" {
+			return r.afterUnknownCreate()
+		}
+		return doStop, r.due
+	case store.Children:
+		if f := r.fanout; f.Ended == f.Total || f.Failed > 0 && r.node.children.onFailure == StopAtFirst {
+			return doGather, r.due
+		}
+	}
+	return r.withNothingOpen(now)
+}
+
+// withNothingOpen is next for the phases in which time can run out without a last look at a task.
+func (r *run) withNothingOpen(now store.Instant) (action, store.Instant) {
+	limit := r.limit()
+	lastTry := r.Phase == store.Calling && !r.expiry().Reached(now)
+	switch {
+	case r.Phase == store.Sleeping && !r.expiry().Reached(now):
+		if limit.Sub(now) > parkAfter {
+			return doPark, 0
+		}
+		return doAwake, limit
+	case limit.Reached(now) && !lastTry:
+		return doTimeOut, 0
+	case r.Phase == store.AwaitSlot || r.Phase == store.Children:
+		return doPark, 0
+	}
+	due := min(r.due, limit.Sooner(r.due))
+	switch n := r.node; {
+	case n.call != nil:
+		return doCall, due
+	case n.children != nil:
+		return doSpawn, due
+	case n.account.MaxTasks > 0 && r.Memo.Slot == 0:
+		return doAskSlot, 0
+	}
+	return doCreate, due
+}
+
+func (r *run) afterUnknownCreate() (action, store.Instant) {
+	switch t := r.node.task; {
+	case t.find != nil && (!t.idempotent || r.Phase == store.Stopping):
+		return doFind, r.due
+	case t.idempotent:
+		return doResend, r.due
+	}
+	return doGiveUpCreate, 0
+}
+
+// expiry is the whole run's deadline, while that applies.
+func (r *run) expiry() store.Instant {
+	if r.Memo.Ending != nil || r.Phase == store.Stopping {
+		return 0
+	}
+	return r.ExpiresAt
+}
+
+// limit is the first deadline that bears on the present phase.
+func (r *run) limit() store.Instant {
+	limit := r.Deadline.Sooner(r.expiry())
+	if r.Phase == store.Ready || r.Phase == store.AwaitSlot {
+		return limit.Sooner(r.Memo.GroupDeadline)
+	}
+	return limit
+}
+
+// misfit says why the step as it is defined now cannot carry on what the run has begun.
+func (r *run) misfit() string {
+	n := r.node
+	switch {
+	case n == nil:
+		return "no worker knows the step"
+	case r.task.Open() && n.task == nil:
+		return "the step has a task open, and is no longer a remote step"
+	case r.task.Open() && r.task.Server != n.account.Server:
+		return fmt.Sprintf("the task was created on %q, and the step now talks to %q", r.task.Server, n.account.Server)
+	case !r.task.Open() && (r.Phase == store.Children || r.Phase == store.Collecting) && n.children == nil:
+		return "the step has started children, and is no longer one that does"
+	}
+	return ""
+}

@@ -1,0 +1,284 @@
+package workflow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"go.uber.org/zap"
+
+	"github.com/tarry-go/tarry/poller"
+	"github.com/tarry-go/tarry/store"
+)
+
+const (
+	// A crash counts against every run that the worker held. From the second,
+	// a run's calls are marked in the database, and only a crash during one
+	// counts; from the third they are made one at a time.
+	crashesForTrial    = 2
+	crashesForSolitary = 3
+	crashesForBlock    = 5
+
+	firstRetry   = 200 * time.Millisecond
+	longestRetry = 30 * time.Second
+)
+
+func (r *run) suspect(a action) bool {
+	return r.Crashes >= crashesForTrial && r.cleared&(1<<(a-firstCall)) == 0
+}
+
+// perform does an action that calls the user's code.
+func (r *run) perform(a action, l *lane) {
+	defer r.proceed()
+	if r.suspect(a) {
+		if !r.markTrial(true) {
+			return
+		}
+		defer func() {
+			if r.OnTrial && !r.isDropped() && r.markTrial(false) {
+				r.cleared |= 1 << (a - firstCall)
+			}
+		}()
+	}
+	if !r.Begun && !r.checked && !r.checkInput(l) {
+		return
+	}
+	switch a {
+	case doCall:
+		r.call(l)
+	case doCreate:
+		r.create(l)
+	case doResend:
+		r.resend(l)
+	case doFind:
+		r.find(l)
+	case doPoll:
+		r.poll(l)
+	case doCollect:
+		r.collect(l)
+	case doStop:
+		r.stopTask(l)
+	case doSpawn:
+		r.spawn(l)
+	case doGather:
+		r.gather(l)
+	}
+}
+
+func (r *run) isDropped() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.activity == dropped
+}
+
+func (r *run) markTrial(on bool) bool {
+	t := r.begin()
+	t.OnTrial = on
+	return r.commit(t)
+}
+
+func (r *run) checkInput(l *lane) bool {
+	validate, data := r.program.validate, r.Data
+	if validate == nil {
+		r.checked = true
+		return true
+	}
+	_, err := invoke(r, l, DefaultCallTimeout, nil, func(context.Context) (struct{}, error) { return struct{}{}, validate(data) })
+	if r.checked = err == nil; !r.checked && !r.excused(err) {
+		t := r.begin()
+		t.leave(store.Exit{Kind: exitExpire, Reason: "its input is refused: " + err.Error()})
+		r.commit(t)
+	}
+	return r.checked
+}
+
+// invoke calls the user's code for a run. A command or a shutdown may cut it short.
+func invoke[T any](r *run, l *lane, timeout time.Duration, s *sink, fn func(context.Context) (T, error)) (T, error) {
+	ctx, interrupt := context.WithCancelCause(r.tenure.open)
+	defer interrupt(nil)
+	r.mu.Lock()
+	r.interrupt = interrupt
+	r.mu.Unlock()
+	result, err := invokeIn(ctx, r.tenure, r.node, r.describeCall(), l, timeout, s, fn)
+	r.mu.Lock()
+	r.interrupt = nil
+	r.mu.Unlock()
+	if err != nil && ctx.Err() != nil {
+		err = errInterrupted
+	}
+	return result, err
+}
+
+func (r *run) describeCall() Call {
+	call := Call{RunID: r.ID, Workflow: r.program.name, Step: r.Step}
+	if r.Memo.Ending != nil {
+		call.Outcome = State(r.Memo.Ending.State)
+	}
+	return call
+}
+
+// invokeIn calls the user's code. fn must use only what it was given, as it may be abandoned.
+func invokeIn[T any](ctx context.Context, t *tenure, n *node, call Call, l *lane, timeout time.Duration, s *sink,
+	fn func(context.Context) (T, error),
+) (result T, err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	c := &callContext{Context: ctx, Call: call, gate: t.lanes[n].gate, sink: s}
+	var returned T
+	err = l.Call(c, func(ctx context.Context) (err error) {
+		returned, err = fn(ctx)
+		return err
+	})
+	if s != nil {
+		c.mu.Lock()
+		c.sink = nil
+		c.mu.Unlock()
+	}
+	if err == nil {
+		return returned, nil
+	}
+	if wait, ok := IsThrottled(err); ok && wait > 0 {
+		c.gate.throttle(wait)
+	}
+	if p, ok := errors.AsType[*poller.PanicError](err); ok {
+		t.log.Error("a step panicked", zap.Int64("run", call.RunID), zap.String("step", call.Step), zap.Error(err), zap.ByteString("stack", p.Stack))
+	}
+	if errors.Is(err, poller.ErrAbandoned) {
+		return result, err
+	}
+	return returned, err
+}
+
+// excused deals with the errors that say nothing of the step, and reports whether err was one.
+func (r *run) excused(err error) bool {
+	if errors.Is(err, errUndecodable) {
+		t := r.begin()
+		t.cannotGoOn(causeBadState, err.Error())
+		r.commit(t)
+		return true
+	}
+	return errors.Is(err, errInterrupted) || errors.Is(err, errLost) || errors.Is(err, errCommanded)
+}
+
+// troubled notes an error, and backs the next try off.
+func (r *run) troubled(err error) {
+	now := r.tenure.now()
+	r.noteTrouble(err, now)
+	wait, _ := IsThrottled(err)
+	r.due = now.Add(max(wait, backoff(firstRetry, longestRetry, int(r.tries))))
+	if limit := r.limit(); limit > now {
+		r.due = min(r.due, limit)
+	}
+	r.tries = min(r.tries+1, 100)
+}
+
+func (r *run) noteTrouble(err error, now store.Instant) {
+	text := store.Text(err.Error(), maxError)
+	if text == r.Trouble {
+		return
+	}
+	r.tenure.log.Warn("call failed", r.logFields(zap.String("phase", r.Phase), zap.String("error", text))...)
+	r.tell(func() {
+		r.Trouble = text
+		r.TroubleSince = r.TroubleSince.Sooner(now)
+	})
+}
+
+// retryOrFail handles the error of a call that may simply be made again.
+// Before the step fails, giveUp may alter the turn.
+func (r *run) retryOrFail(err error, giveUp func(*turn)) {
+	if r.excused(err) {
+		return
+	}
+	hopeless := is(err, permanent|gone)
+	if !hopeless {
+		r.troubled(err)
+		if !r.limit().Reached(r.tenure.now()) {
+			return
+		}
+	}
+	t := r.begin()
+	if giveUp != nil {
+		giveUp(t)
+	}
+	if hopeless {
+		t.fail(err.Error())
+	} else {
+		t.timeOut()
+	}
+	r.commit(t)
+}
+
+// produced is what a call that ends a step leaves behind.
+type produced struct {
+	data []byte
+	move Move
+}
+
+// produce makes a call that may store outputs and, if it succeeds, ends the
+// step in one write with them. Before that, finish may alter the turn.
+func (r *run) produce(l *lane, deadline store.Instant, fn func(context.Context) (produced, error), finish func(*turn)) error {
+	s := &sink{run: r, version: r.Version}
+	timeout := deadline.Sub(r.tenure.now())
+	if timeout <= 0 {
+		timeout = poller.Grace
+	}
+	result, err := invoke(r, l, timeout, s, fn)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	t := r.begin()
+	t.Outputs, err = s.outputs, s.err
+	for _, user := range s.user {
+		t.User = append(t.User, guarded(user))
+	}
+	s.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	for i := range t.Outputs {
+		t.Outputs[i].Step = t.Step
+	}
+	t.setData(result.data)
+	if finish != nil {
+		finish(t)
+	}
+	t.move(result.move)
+	return r.tryCommit(t)
+}
+
+func guarded(write func(context.Context, pgx.Tx) error) func(context.Context, pgx.Tx) error {
+	return func(ctx context.Context, tx pgx.Tx) (err error) {
+		defer func() {
+			if value := recover(); value != nil {
+				err = fmt.Errorf("panic: %v", value)
+			}
+		}()
+		return write(ctx, tx)
+	}
+}
+
+// startCalling starts the step's clock. That is written as news, so a call that is soon over costs no write.
+func (r *run) startCalling() {
+	if r.Phase != store.Calling {
+		r.tell(func() {
+			r.Phase = store.Calling
+			startClock(&r.Run, r.node, r.tenure.now())
+		})
+	}
+}
+
+func (r *run) call(l *lane) {
+	r.startCalling()
+	call, data := r.node.call, r.Data
+	err := r.produce(l, r.limit(), func(ctx context.Context) (p produced, err error) {
+		p.data, p.move, err = call(ctx, data)
+		return p, err
+	}, nil)
+	if err != nil {
+		r.retryOrFail(err, nil)
+	}
+}

@@ -1,0 +1,223 @@
+package workflow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgtype"
+	"go.uber.org/zap"
+
+	"github.com/tarry-go/tarry/poller"
+	"github.com/tarry-go/tarry/store"
+)
+
+const (
+	// maxRemakes is how often a repeatable task that vanishes is made again.
+	maxRemakes = 3
+	// Polls with a shorter wait than this fill their batches without help.
+	shortestGatheredWait = 100 * time.Millisecond
+)
+
+// planPolls starts the step's poller, which asks no sooner than from.
+func (r *run) planPolls(from store.Instant) {
+	since := cmp.Or(r.task.AcceptedAt, r.task.CreatedAt)
+	r.due = store.At(r.plan.Start(r.node.task.every, since.Time(), from.Time(), r.limit().Time()))
+}
+
+func (r *run) poll(l *lane) {
+	began := r.tenure.now()
+	status, err := r.ask(l, poller.CallTimeout(r.node.account.CallTimeout, began.Time(), r.limit().Time()))
+	r.alone = false
+	if err == nil || !r.excused(err) {
+		r.answered(poller.Answer{Began: began.Time(), Ended: r.tenure.now().Time(), Status: status, Err: err})
+	}
+}
+
+func (r *run) ask(l *lane, timeout time.Duration) (poller.Status, error) {
+	poll, data, id := r.node.task.poll, r.Data, r.task.RemoteID
+	return invoke(r, l, timeout, nil, func(ctx context.Context) (poller.Status, error) { return poll(ctx, data, id) })
+}
+
+// pollMany asks about the tasks of several runs at one step.
+func (t *tenure) pollMany(n *node, l *lanes, tickets []ticket) {
+	if !t.enter() {
+		return
+	}
+	defer t.exit()
+	tasks := make(map[string][]byte, len(tickets))
+	for _, k := range tickets {
+		tasks[k.run.task.RemoteID] = k.run.Data
+	}
+	began := t.now().Time()
+	statuses, err := invokeIn(t.open, t, n, Call{Workflow: n.program.name, Step: n.name}, l.pollMany, n.account.CallTimeout, nil,
+		func(ctx context.Context) (map[string]poller.Status, error) { return n.task.pollMany(ctx, tasks) })
+	if err != nil && t.closing() {
+		return
+	}
+	ended := t.now().Time()
+	_, slowDown := IsThrottled(err)
+	for _, k := range tickets {
+		r := k.run
+		status, ok := statuses[r.task.RemoteID]
+		answer := poller.Answer{Began: began, Ended: ended, Status: status, Err: err}
+		switch {
+		case err == nil && !ok, err != nil && !slowDown && (IsPermanent(err) || r.plan.Errors() > 0 || r.limit().Reached(store.At(began))):
+			// One bad task may be what spoils the batch.
+			r.alone = true
+			r.proceed()
+		case status.Ended() || r.limit().Reached(store.At(began)):
+			t.active.Add(1)
+			go func() { // it may wait for a commit
+				defer t.exit()
+				r.answered(answer)
+				r.proceed()
+			}()
+		default:
+			r.answered(answer)
+			r.proceed()
+		}
+	}
+}
+
+func (r *run) answered(a poller.Answer) {
+	now := store.At(a.Ended)
+	if is(a.Err, gone) {
+		a.Status, a.Err = poller.Gone(a.Err.Error()), nil
+	}
+	if a.Err != nil {
+		r.noteTrouble(a.Err, now)
+	} else if r.hear(a.Status, now); a.Status.Ended() {
+		r.taskEnded(a.Status, now)
+		return
+	}
+	due, err := r.plan.Next(r.node.task.every, a, r.limit().Time())
+	if err == nil {
+		if r.due = store.At(due); a.Err == nil && r.node.task.pollMany != nil && r.due != r.limit() {
+			r.joinBatch(now)
+		}
+		if entry := r.tenure.log.Check(zap.DebugLevel, "not yet"); entry != nil {
+			entry.Write(r.logFields(zap.Time("next", due))...)
+		}
+		return
+	}
+	t := r.begin()
+	if errors.Is(err, poller.ErrExhausted) {
+		t.fail("the task had not ended after the last poll")
+	} else {
+		t.timeOut()
+	}
+	r.commit(t)
+}
+
+// joinBatch brings the next poll forward, by at most half its wait, to when
+// others at the step are due. They then stay together.
+func (r *run) joinBatch(now store.Instant) {
+	wait := r.due.Sub(now)
+	if wait < shortestGatheredWait {
+		return
+	}
+	gatherAt := &r.tenure.lanes[r.node].gatherAt
+	if at := store.Instant(gatherAt.Load()); at <= r.due && at >= now.Add(wait/2) {
+		r.due = at
+	} else if at < r.due {
+		gatherAt.Store(int64(r.due))
+	}
+}
+
+// hear takes the news from a poll. If there is none, nothing is written.
+func (r *run) hear(status poller.Status, now store.Instant) {
+	news := r.News
+	news.Trouble, news.TroubleSince, news.Paused = "", 0, status.State == poller.StatePaused
+	if status.Text != news.Note {
+		news.Note = store.Text(status.Text, maxNote)
+	}
+	stallAfter := r.node.task.stallAfter
+	moved := news.Paused != r.Paused
+	if percent, known := status.Progress(); known {
+		news.Progress = pgtype.Float4{Float32: float32(percent), Valid: true}
+		moved, stallAfter = moved || news.Progress != r.Progress, cmp.Or(stallAfter, DefaultStallAfter)
+	} else {
+		moved = moved || news.Note != r.Note
+	}
+	if moved {
+		if news.MovedAt = now; stallAfter > 0 {
+			news.StallsAt = now.Add(stallAfter)
+		}
+	}
+	if news != r.News {
+		r.tell(func() { r.News = news })
+	}
+}
+
+func (r *run) taskEnded(status poller.Status, now store.Instant) {
+	task := *r.task
+	task.FinishedAt = now
+	r.task = &task
+	if status.State == poller.StateDone && r.node.task.collect != nil {
+		r.startCollecting(r.node.task.collectTimeout)
+		return
+	}
+	t := r.begin()
+	switch status.State {
+	case poller.StateDone:
+		t.closeTask(store.TaskDone)
+		t.move(Next())
+	case poller.StateFailed:
+		t.closeTask(store.TaskFailed)
+		t.fail("the task failed: " + cmp.Or(status.Text, "the vendor gave no reason"))
+	default:
+		t.vanished(status.Text)
+	}
+	if !r.commit(t) {
+		r.due = max(r.due, now.Add(firstRetry))
+	}
+}
+
+// vanished makes a task that is gone again, if that does no harm.
+func (t *turn) vanished(detail string) {
+	t.closeTask(store.TaskGone)
+	reason := fmt.Sprintf("task %s is gone at the vendor", t.task.RemoteID)
+	if detail != "" {
+		reason += ": " + detail
+	}
+	if !t.node.task.repeatable || t.Memo.Remakes >= maxRemakes {
+		t.fail(reason)
+		return
+	}
+	t.record(eventRemade, reason)
+	t.Memo.Remakes++
+	t.Phase, t.Deadline, t.News = store.Ready, t.task.Deadline, store.News{}
+}
+
+// startCollecting is written as news: a crash before that only costs one more poll.
+func (r *run) startCollecting(timeout time.Duration) {
+	r.due, r.tries = 0, 0
+	r.tell(func() { r.Phase, r.Deadline, r.StallsAt = store.Collecting, r.tenure.now().Add(timeout), 0 })
+}
+
+func (r *run) collect(l *lane) {
+	collect, data, id := r.node.task.collect, r.Data, r.task.RemoteID
+	done := func(t *turn) { t.closeTask(store.TaskDone) }
+	if r.tries == 0 && r.Trouble == "" && r.task.FinishedAt != 0 {
+		// Time spent queueing for the first try is not held against it.
+		r.startCollecting(r.node.task.collectTimeout)
+	}
+	err := r.produce(l, r.Deadline, func(ctx context.Context) (p produced, err error) {
+		if collect != nil {
+			p.data, err = collect(ctx, data, id)
+		}
+		return p, err
+	}, done)
+	switch {
+	case is(err, gone):
+		t := r.begin()
+		t.vanished(err.Error())
+		r.due = 0
+		r.commit(t)
+	case err != nil:
+		r.retryOrFail(err, done)
+	}
+}

@@ -1,0 +1,247 @@
+package workflow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tarry-go/tarry/store"
+)
+
+// ErrSecondTask refuses a retry while the first task may still be running.
+var ErrSecondTask = errors.New("its first task may be running, so a retry could start a second one")
+
+// RepairError says why one run did not take a repair. The other runs of the
+// same call still do.
+type RepairError struct {
+	RunID int64
+	Err   error
+}
+
+func (e *RepairError) Error() string {
+	if errors.Is(e.Err, ErrNotFound) {
+		return fmt.Sprintf("run %d not found", e.RunID)
+	}
+	return fmt.Sprintf("run %d: %s", e.RunID, e.Err)
+}
+
+func (e *RepairError) Unwrap() error { return e.Err }
+
+type actorKey struct{}
+
+// WithActor names who is behind the repairs made with ctx, for the runs'
+// history. Otherwise it is the process's user and host.
+func WithActor(ctx context.Context, name string) context.Context {
+	return context.WithValue(ctx, actorKey{}, name)
+}
+
+var processActor = sync.OnceValue(func() string {
+	host, _ := os.Hostname() // only a label
+	if u, err := user.Current(); err == nil {
+		return u.Username + "@" + host
+	}
+	return fmt.Sprintf("%d@%s", os.Getuid(), host)
+})
+
+func actorOf(ctx context.Context) string {
+	name, _ := ctx.Value(actorKey{}).(string)
+	return store.Text(cmp.Or(name, processActor()), maxName)
+}
+
+// Cancel stops the runs' tasks and children, and ends them as cancelled.
+//
+// Like the other repairs, it returns once the request is stored. The worker
+// that holds a run applies it within about a second. The error joins a
+// [*RepairError] for each run that cannot take it.
+func (c *Client) Cancel(ctx context.Context, ids ...int64) error {
+	return c.repair(ctx, ids, store.Command{Kind: store.Cancel}, "", func(run store.Standing) error {
+		if run.State == store.Cancelled {
+			return errNeedless
+		}
+		return notEnded(run)
+	})
+}
+
+// RetryOptions says how to retry.
+type RetryOptions struct {
+	// From is the step or group to go back to. What it and later steps stored
+	// is dropped. Empty means the step where the run is or ended.
+	From string
+	// RiskSecondTask retries even though a task with an unknown outcome, or an
+	// orphan, may still be running. It settles the orphans.
+	RiskSecondTask bool
+}
+
+// Retry runs a step again, keeping what earlier steps produced. An open task is
+// stopped first. A parent repeats only the children that did not succeed, and a
+// task whose collecting failed is only collected again.
+func (c *Client) Retry(ctx context.Context, options RetryOptions, ids ...int64) error {
+	unknownStep, err := c.stepCheck(ctx, options.From, ids)
+	if err != nil {
+		return err
+	}
+	detail := ""
+	if options.From != "" {
+		detail = "from " + options.From
+	}
+	if options.RiskSecondTask {
+		detail = strings.TrimSpace(detail + " at the risk of a second task")
+	}
+	command := store.Command{Kind: store.Retry, Argument: []byte(options.From), Force: options.RiskSecondTask}
+	return c.repair(ctx, ids, command, detail, func(run store.Standing) error {
+		switch {
+		case run.State == store.Succeeded && options.From == "":
+			return errors.New("it succeeded: name the step to go back to")
+		case !options.RiskSecondTask && (run.Orphans || run.Cause == causeCreateUnknown):
+			return ErrSecondTask
+		}
+		return cmp.Or(unknownStep[run.Workflow], begun(run))
+	})
+}
+
+// stepCheck returns an error for each of the runs' workflows that has no such step.
+func (c *Client) stepCheck(ctx context.Context, step string, ids []int64) (map[string]error, error) {
+	if step == "" || len(ids) == 0 {
+		return nil, nil
+	}
+	workflows, err := c.store.Workflows(ctx)
+	if err != nil {
+		return nil, err
+	}
+	unknown := map[string]error{}
+	for _, workflow := range workflows {
+		steps, err := c.store.Steps(ctx, workflow)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.ContainsFunc(steps, func(s string) bool { return s == step || strings.HasPrefix(s, step+"/") }) {
+			unknown[workflow] = fmt.Errorf("workflow %q has no step %q: it has %s", workflow, step, strings.Join(steps, ", "))
+		}
+	}
+	return unknown, nil
+}
+
+// Skip gives up the step where each run is or failed, and goes on with the
+// next. An open task is stopped first.
+func (c *Client) Skip(ctx context.Context, ids ...int64) error {
+	return c.repair(ctx, ids, store.Command{Kind: store.Skip}, "", func(run store.Standing) error {
+		if run.State == store.Succeeded {
+			return notEnded(run)
+		}
+		return begun(run)
+	})
+}
+
+// Adopt tells a run that has lost track of a create which task it made.
+func (c *Client) Adopt(ctx context.Context, id int64, taskID string) error {
+	if taskID == "" {
+		return errors.New("the task id is empty")
+	}
+	command := store.Command{Kind: store.Adopt, Argument: []byte(taskID)}
+	return c.repair(ctx, []int64{id}, command, taskID, func(run store.Standing) error {
+		if !run.Unsure {
+			return errors.New("it has no create whose outcome is unknown")
+		}
+		return nil
+	})
+}
+
+// Extend moves each run's deadline d later, counted from now if it has passed.
+// The deadlines of its group and of the whole run move with it.
+func (c *Client) Extend(ctx context.Context, d time.Duration, ids ...int64) error {
+	if d <= 0 {
+		return fmt.Errorf("the extension is %s, and must be positive", d)
+	}
+	return c.repair(ctx, ids, store.Command{Kind: store.Extend, Argument: []byte(d.String())}, "by "+d.String(), func(run store.Standing) error {
+		if err := notEnded(run); err != nil || run.HasDeadline {
+			return cmp.Or(err, begun(run))
+		}
+		return errors.New("it has no deadline yet")
+	})
+}
+
+// Wake ends each run's wait: it polls or tries again now, or cuts its sleep short.
+func (c *Client) Wake(ctx context.Context, ids ...int64) error {
+	return c.repair(ctx, ids, store.Command{Kind: store.Wake, Force: true}, "", func(run store.Standing) error {
+		if run.State == store.Blocked {
+			return errors.New("it is blocked, and waking would not move it")
+		}
+		return cmp.Or(notEnded(run), begun(run))
+	})
+}
+
+// Settle records that a person has dealt with the runs' orphans, which frees their slots.
+func (c *Client) Settle(ctx context.Context, ids ...int64) error {
+	return c.repair(ctx, ids, store.Command{Kind: store.Settle}, "", func(run store.Standing) error {
+		if !run.Orphans {
+			return errors.New("it has no orphan")
+		}
+		return nil
+	})
+}
+
+// errNeedless passes over a run that is already as the repair would leave it.
+var errNeedless = errors.New("nothing to do")
+
+func notEnded(run store.Standing) error {
+	if store.Ended(run.State) {
+		return fmt.Errorf("it has already ended as %s", run.State)
+	}
+	return nil
+}
+
+func begun(run store.Standing) error {
+	if run.HeldBack {
+		return errors.New("its parent has not let it begin yet")
+	}
+	return nil
+}
+
+func (c *Client) repair(ctx context.Context, ids []int64, command store.Command, detail string, check func(store.Standing) error) error {
+	command.Actor = actorOf(ctx)
+	verdicts := make(map[int64]error, len(ids))
+	for _, id := range ids {
+		verdicts[id] = ErrNotFound
+	}
+	err := c.store.Send(ctx, ids, command, store.Text(detail, maxNote), func(run store.Standing) bool {
+		verdicts[run.ID] = check(run)
+		return verdicts[run.ID] == nil
+	})
+	if err != nil {
+		return fmt.Errorf("%s: %w", command.Kind, err)
+	}
+	c.nudgeWorkers()
+	var errs []error
+	for _, id := range ids {
+		if err := verdicts[id]; err != nil && !errors.Is(err, errNeedless) {
+			errs = append(errs, &RepairError{id, err})
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// PauseAccount holds back every worker's calls to an account until
+// [Client.ResumeAccount]. Deadlines run on, but no task times out without a last poll.
+func (c *Client) PauseAccount(ctx context.Context, name string) error {
+	return c.accountChanged(name, c.store.Pause(ctx, name, actorOf(ctx)))
+}
+
+// ResumeAccount ends a pause, and any wait that the vendor asked for.
+func (c *Client) ResumeAccount(ctx context.Context, name string) error {
+	return c.accountChanged(name, c.store.Resume(ctx, name))
+}
+
+func (c *Client) accountChanged(name string, err error) error {
+	if errors.Is(err, ErrNotFound) {
+		return fmt.Errorf("account %q %w", name, err)
+	}
+	c.nudgeWorkers()
+	return err
+}

@@ -1,0 +1,228 @@
+package workflow
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/tarry-go/tarry/poller"
+	"github.com/tarry-go/tarry/store"
+)
+
+type activity uint8
+
+const (
+	busy    activity = iota // one goroutine is acting for it
+	waiting                 // for its timer
+	queued                  // in a lane
+	dropped                 // no longer ours
+)
+
+// run is a run that this worker holds. While it waits it is only this and a timer.
+//
+// Whoever made it busy may read all of it, and write what mu does not guard.
+// The row is written with mu held as well, since news is read from it.
+type run struct {
+	store.Run
+	tenure  *tenure
+	program *program
+	node    *node // nil if this worker does not know the step
+	task    *store.Task
+	plan    poller.Plan
+	// due is the earliest time for the phase's next call.
+	due    store.Instant
+	fanout store.Fanout
+	tries  int16 // calls in a row that failed
+	depth  int16
+	// cleared has a bit for each action that has been through its trial.
+	cleared  uint16
+	misses   int8 // of Find, that count
+	hopeless bool // the create's error was permanent
+	checked  bool // the input has been validated
+	alone    bool // the next poll is not for a batch
+
+	mu        sync.Mutex
+	activity  activity
+	mail      bool // there may be commands
+	dirty     bool // it has news to write
+	listed    bool // in the committer's news
+	number    uint32
+	timer     *time.Timer
+	interrupt context.CancelCauseFunc
+}
+
+func (t *tenure) newRun(h *store.Held, now store.Instant) *run {
+	r := &run{tenure: t, program: t.programs[h.Workflow], depth: h.Depth, mail: len(h.Commands) > 0}
+	r.load(h, now)
+	return r
+}
+
+// load takes the database's word for everything.
+func (r *run) load(h *store.Held, now store.Instant) {
+	r.Run, r.task, r.fanout = h.Run, h.Task, h.Fanout
+	if h.Granted {
+		r.Phase = store.Ready
+	}
+	if r.ExpiresAt == 0 && r.program.timeout > 0 {
+		from := r.StepAt
+		if r.Phase == store.Reopened {
+			from = now
+		}
+		r.ExpiresAt = from.Add(r.program.timeout)
+	}
+	if r.node = r.program.byName[r.Step]; r.node == nil {
+		return
+	}
+	// Equal strings are shared, as there may be a million of each.
+	r.Step = r.node.name
+	if t, a := r.task, &r.node.account; t != nil && t.Step == r.Step && t.Account == a.Name && t.Server == a.Server {
+		t.Step, t.Account, t.Server = r.Step, a.Name, a.Server
+	}
+}
+
+// proceed ends a spell of being busy: the run queues for its next action, or waits for it.
+func (r *run) proceed() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.dispatch()
+}
+
+func (r *run) dispatch() {
+	if r.activity == dropped || r.tenure.closing() {
+		return
+	}
+	if r.mail {
+		r.enqueue(doMail)
+		return
+	}
+	now := r.tenure.now()
+	action, at := r.next(now)
+	if at > now {
+		r.activity = waiting
+		r.arm(at.Sub(now))
+		return
+	}
+	r.enqueue(action)
+	if expiry := r.expiry(); expiry > now && action >= firstCall {
+		r.arm(expiry.Sub(now)) // the lane may be held up for longer than that
+	}
+}
+
+func (r *run) enqueue(a action) {
+	r.activity = queued
+	r.number++
+	r.laneFor(a).Push(ticket{r, r.number, a})
+}
+
+func (r *run) arm(d time.Duration) {
+	if r.timer == nil {
+		r.timer = time.AfterFunc(d, r.ring)
+	} else {
+		r.timer.Reset(d)
+	}
+}
+
+// ring makes a run look at the time again.
+func (r *run) ring() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.activity == waiting || r.activity == queued && r.expiry() != 0 {
+		r.dispatch()
+	}
+}
+
+func (r *run) disarm() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.timer != nil {
+		r.timer.Stop()
+	}
+}
+
+// take makes the run busy, unless the ticket is void.
+func (k ticket) take() bool {
+	r := k.run
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.activity != queued || r.number != k.number {
+		return false
+	}
+	r.activity = busy
+	return true
+}
+
+// notify says that the run has commands. Urgent ones cut a call short.
+func (r *run) notify(urgent bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	known := r.mail
+	r.mail = true
+	switch {
+	case r.activity == busy && urgent && r.interrupt != nil:
+		r.interrupt(errInterrupted)
+	case r.activity == waiting || r.activity == queued && !known:
+		r.dispatch()
+	}
+}
+
+// shed starts giving the run to another worker, if it is only waiting to poll.
+func (r *run) shed() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.activity != waiting && r.activity != queued || r.mail || r.Phase != store.Polling {
+		return false
+	}
+	r.enqueue(doRelease)
+	return true
+}
+
+// drop forgets the run. It may have been claimed again already, as another run value.
+func (r *run) drop() {
+	r.mu.Lock()
+	r.activity, r.dirty = dropped, false
+	if r.timer != nil {
+		r.timer.Stop()
+	}
+	r.mu.Unlock()
+	t := r.tenure
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.runs[r.ID] == r {
+		delete(t.runs, r.ID)
+	}
+	if len(t.runs) == t.config.Capacity-1 {
+		t.nudge()
+	}
+}
+
+// tell changes the row in a way that can wait to be written, and be lost in a crash.
+func (r *run) tell(change func()) {
+	r.mu.Lock()
+	change()
+	list := !r.listed
+	r.dirty, r.listed = r.activity != dropped, true
+	r.mu.Unlock()
+	if list {
+		r.tenure.hasNews(r)
+	}
+}
+
+func (r *run) takeNews() *store.Run {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	dirty := r.dirty
+	if r.dirty, r.listed = false, false; !dirty {
+		return nil
+	}
+	return new(r.Run)
+}
+
+func (r *run) logFields(more ...zap.Field) []zap.Field {
+	fields := []zap.Field{zap.Int64("run", r.ID), zap.String("workflow", r.program.name), zap.String("step", r.Step)}
+	if r.task != nil && r.task.RemoteID != "" {
+		fields = append(fields, zap.String("task", r.task.RemoteID))
+	}
+	return append(fields, more...)
+}

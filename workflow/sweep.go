@@ -1,0 +1,159 @@
+package workflow
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/tarry-go/tarry/store"
+)
+
+const (
+	sweepInterval     = 400 * time.Millisecond
+	reconcileInterval = 5 * time.Minute
+	claimSize         = 1000
+	// A worker with more than its share leaves new runs to its peers for this long.
+	courtesy = time.Second
+	// Runs that were taken over first poll this far apart.
+	spread = 50 * time.Microsecond
+)
+
+// sweepLoop finds work: when nudged, and in any case every sweepInterval. It is
+// the only goroutine that adds runs to the tenure.
+func (t *tenure) sweepLoop() {
+	tick := time.NewTicker(sweepInterval)
+	defer tick.Stop()
+	reconciled := uptime()
+	t.readMail() // an account may be paused
+	for more := true; ; {
+		began := uptime()
+		if t.lease.valid() {
+			more = t.claim(t.own.Claim)
+			more = t.readMail() && t.claim(t.own.ClaimCommanded) || more
+		}
+		if t.astray.Swap(false) || uptime()-reconciled > reconcileInterval {
+			t.reconcile()
+			reconciled = uptime()
+		}
+		if more && t.lease.valid() {
+			t.nudge()
+		} else if !sleep(t.open, min(uptime()-began, sweepInterval)) { // so that a stream of nudges is batched
+			return
+		}
+		select {
+		case <-t.wake:
+		case <-tick.C:
+			t.lookAround()
+		case <-t.open.Done():
+			return
+		}
+	}
+}
+
+// lookAround checks the clock, and ends workers whose leases have lapsed.
+func (t *tenure) lookAround() {
+	if t.syncClock() != nil || !t.lease.valid() {
+		return
+	}
+	reaped, err := t.own.Reap(t.open, store.Instant(t.lease.troubleAt.Load()))
+	t.warn("cannot check other workers' leases", err)
+	if reaped > 0 {
+		t.log.Warn("taking over from workers whose leases lapsed", zap.Int64("workers", reaped))
+		t.lease.share.Store(0)
+	}
+}
+
+func (t *tenure) syncClock() error {
+	jumped, err := t.clock.sync(t.open, t.own)
+	if jumped {
+		for _, r := range t.held() {
+			r.ring()
+		}
+	}
+	return err
+}
+
+// claim reports whether there may be more to claim.
+func (t *tenure) claim(take func(context.Context, store.Claim) ([]*store.Held, error)) bool {
+	held, p := t.count(), &t.profile
+	c := store.Claim{Worker: t.id, Workflows: p.Workflows, Steps: p.Known, Only: p.Only, Limit: min(claimSize, t.config.Capacity-held)}
+	if c.Limit <= 0 {
+		return false
+	}
+	if overShare(held, int(t.lease.share.Load())) {
+		c.Overdue = courtesy
+	}
+	// Each workflow gets its turn to come first.
+	first := int(uptime()/time.Millisecond) % len(c.Workflows)
+	c.Workflows = slices.Concat(c.Workflows[first:], c.Workflows[:first])
+	runs, err := take(t.open, c)
+	if err != nil {
+		t.warn("cannot claim runs", err)
+		t.astray.Store(true)
+		return false
+	}
+	t.adopt(runs)
+	return len(runs) == c.Limit
+}
+
+// readMail reports whether a run that nobody holds has a command.
+func (t *tenure) readMail() bool {
+	asked := t.now()
+	mail, err := t.own.Sweep(t.open, t.id)
+	if err != nil {
+		t.warn("cannot read commands", err)
+		return false
+	}
+	for _, account := range mail.Accounts {
+		if g := t.gates[account.Name]; g != nil {
+			g.update(account, asked)
+		}
+	}
+	for urgent, ids := range map[bool][]int64{true: mail.Urgent, false: mail.Commanded} {
+		for _, id := range ids {
+			if r := t.find(id); r != nil {
+				r.notify(urgent)
+			}
+		}
+	}
+	return mail.Unheld
+}
+
+// reconcile picks up runs that are ours in the database but not in memory, as
+// after a claim whose reply was lost.
+func (t *tenure) reconcile() {
+	ids, err := t.own.Holdings(t.open, t.id)
+	ids = slices.DeleteFunc(ids, func(id int64) bool { return t.find(id) != nil })
+	for chunk := range slices.Chunk(ids, claimSize) {
+		var runs []*store.Held
+		if runs, err = t.own.Load(t.open, t.id, chunk); err != nil {
+			break
+		}
+		t.adopt(runs)
+	}
+	if err != nil {
+		t.astray.Store(true)
+		return
+	}
+	t.warn("cannot remove ended workers", t.own.Tidy(t.open))
+}
+
+func (t *tenure) adopt(held []*store.Held) {
+	now := t.now()
+	runs := make([]*run, len(held))
+	t.mu.Lock()
+	for i, h := range held {
+		r := t.newRun(h, now)
+		if r.Phase == store.Polling && r.node != nil && r.node.task != nil {
+			t.spreadAt = max(t.spreadAt, now).Add(spread)
+			r.planPolls(t.spreadAt)
+		}
+		runs[i], t.runs[r.ID] = r, r
+	}
+	t.mu.Unlock()
+	for _, r := range runs {
+		r.proceed()
+	}
+}

@@ -1,0 +1,211 @@
+package workflow
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tarry-go/tarry/store"
+)
+
+const (
+	watchInterval = 100 * time.Millisecond
+	watchChunk    = 5000
+)
+
+// RunError says that a run failed, was cancelled, or is blocked.
+type RunError struct {
+	RunID        int64
+	State        State
+	Step, Reason string
+}
+
+func (e *RunError) Error() string {
+	if e.Step == "" {
+		return fmt.Sprintf("run %d %s: %s", e.RunID, e.State, e.Reason)
+	}
+	return fmt.Sprintf("run %d %s at step %q: %s", e.RunID, e.State, e.Step, e.Reason)
+}
+
+func verdictOf(run store.Child) error {
+	switch run.State {
+	case store.Succeeded:
+		return nil
+	case "":
+		return fmt.Errorf("run %d %w", run.ID, ErrNotFound)
+	}
+	return &RunError{run.ID, State(run.State), run.Step, run.Error}
+}
+
+// Wait returns the run's last state once it has ended or is blocked. Unless it
+// succeeded, the error is a [*RunError]. Wait outlasts a database outage, and
+// ending ctx leaves the run as it is.
+func (h Handle[S]) Wait(ctx context.Context) (state S, err error) {
+	runs, err := h.client.watcher.await(ctx, []int64{h.ID})
+	if err != nil {
+		return state, err
+	}
+	if runs[0].Data != nil {
+		if err := json.Unmarshal(runs[0].Data, &state); err != nil {
+			return state, errors.Join(verdictOf(runs[0]), fmt.Errorf("read the state of run %d: %w", h.ID, err))
+		}
+	}
+	return state, verdictOf(runs[0])
+}
+
+// Wait returns once each run has ended or is blocked. The error joins a
+// [*RunError] for each that did not succeed.
+func (c *Client) Wait(ctx context.Context, ids ...int64) error {
+	runs, err := c.watcher.await(ctx, ids)
+	if err != nil {
+		return err
+	}
+	var errs []error
+	for _, run := range runs {
+		errs = append(errs, verdictOf(run))
+	}
+	return errors.Join(errs...)
+}
+
+// watcher asks about all awaited runs together, on one goroutine that lasts while there are any.
+type watcher struct {
+	store *store.Store
+	ctx   context.Context
+	stop  context.CancelFunc
+	kick  chan struct{}
+	loops sync.WaitGroup
+
+	mu      sync.Mutex
+	waiters map[int64][]*waiter
+	fresh   []int64 // not asked about yet
+	running bool
+}
+
+type waiter struct{ verdicts chan store.Child }
+
+func (w *watcher) init(s *store.Store) {
+	w.store, w.kick, w.waiters = s, make(chan struct{}, 1), map[int64][]*waiter{}
+	w.ctx, w.stop = context.WithCancel(context.Background())
+}
+
+func (w *watcher) close() {
+	w.stop()
+	w.loops.Wait()
+}
+
+func (w *watcher) await(ctx context.Context, ids []int64) ([]store.Child, error) {
+	me := &waiter{make(chan store.Child, len(ids))}
+	w.mu.Lock()
+	for _, id := range ids {
+		w.waiters[id] = append(w.waiters[id], me)
+	}
+	w.fresh = append(w.fresh, ids...)
+	if !w.running {
+		w.running = true
+		w.loops.Go(w.watch)
+	}
+	w.mu.Unlock()
+	signal(w.kick)
+	runs := make([]store.Child, 0, len(ids))
+	for len(runs) < len(ids) {
+		select {
+		case run := <-me.verdicts:
+			runs = append(runs, run)
+		case <-ctx.Done():
+			w.forget(me, ids)
+			return nil, ctx.Err()
+		case <-w.ctx.Done():
+			return nil, errors.New("the client was closed")
+		}
+	}
+	return runs, nil
+}
+
+func (w *watcher) forget(me *waiter, ids []int64) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, id := range ids {
+		if w.waiters[id] = slices.DeleteFunc(w.waiters[id], func(o *waiter) bool { return o == me }); len(w.waiters[id]) == 0 {
+			delete(w.waiters, id)
+		}
+	}
+}
+
+// tell passes on a verdict. A worker in this process calls it too, as it writes one.
+func (w *watcher) tell(run store.Child) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, waiter := range w.waiters[run.ID] {
+		waiter.verdicts <- run
+	}
+	delete(w.waiters, run.ID)
+}
+
+func (w *watcher) watch() {
+	tick := time.NewTimer(watchInterval)
+	defer tick.Stop()
+	for {
+		all := false
+		select {
+		case <-w.kick:
+		case <-tick.C:
+			all = true
+		case <-w.ctx.Done():
+			return
+		}
+		ids, more := w.next(all)
+		if !more {
+			return
+		}
+		began := time.Now()
+		for chunk := range slices.Chunk(ids, watchChunk) {
+			runs, _ := w.store.Verdicts(w.ctx, chunk) // asked again on the next tick
+			for _, run := range runs {
+				w.tell(run)
+			}
+		}
+		if all {
+			// However many runs are awaited, this takes a small share of the database's time.
+			tick.Reset(min(max(watchInterval, 30*time.Since(began)), 10*time.Second))
+		}
+	}
+}
+
+func (w *watcher) next(all bool) (ids []int64, more bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	ids, w.fresh = w.fresh, nil
+	if all {
+		ids = slices.Sorted(maps.Keys(w.waiters))
+	}
+	w.running = len(w.waiters) > 0
+	return ids, w.running
+}
+
+// signal leaves one token in a channel that has room for one.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	if d <= 0 {
+		return ctx.Err() == nil
+	}
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

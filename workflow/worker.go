@@ -1,0 +1,216 @@
+package workflow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgtype"
+	"go.uber.org/zap"
+
+	"github.com/tarry-go/tarry/store"
+)
+
+// Defaults of a [WorkerConfig].
+const (
+	DefaultLease           = 10 * time.Second
+	DefaultCapacity        = 1_000_000
+	DefaultConcurrency     = 256
+	DefaultShutdownTimeout = 35 * time.Second
+)
+
+// ownConnections serve the heartbeat, the listener, the sweep and the committer, one each.
+const ownConnections = 4
+
+// WorkerConfig describes a worker. Only Workflows is required.
+type WorkerConfig struct {
+	// Workflows are those that it serves, along with their children.
+	Workflows []Definition
+	// Logger gets a line for each step that ends and each error. Nil means none.
+	Logger *zap.Logger
+	// Name is what operators see. Empty means the host and process id.
+	Name string
+	// Lease is how long its runs stay its own without a heartbeat. Once it
+	// lapses, other workers take them over. Zero means [DefaultLease].
+	Lease time.Duration
+	// Capacity is the most runs that it holds. Zero means [DefaultCapacity].
+	Capacity int
+	// Concurrency is the most calls of one kind that it makes at once to one
+	// account, or for one step that has none. Zero means [DefaultConcurrency].
+	Concurrency int
+	// ShutdownTimeout is how long Run may take to return once its context ends.
+	// Only creates in flight are waited for. Zero means [DefaultShutdownTimeout].
+	ShutdownTimeout time.Duration
+	// Only, if not nil, keeps it to these runs and their descendants.
+	Only []int64
+}
+
+// Worker drives runs. Any number of them, in any processes, may share a database.
+type Worker struct {
+	client   *Client
+	config   WorkerConfig
+	log      *zap.Logger
+	programs map[string]*program
+	profile  store.Worker
+
+	clock   clock
+	wake    chan struct{}
+	started atomic.Bool
+	tenure  atomic.Pointer[tenure]
+	aborted context.Context
+	abort   context.CancelFunc
+}
+
+// NewWorker checks the workflows and the config. The worker does nothing until [Worker.Run].
+func NewWorker(client *Client, config WorkerConfig) (*Worker, error) {
+	switch {
+	case client == nil || len(config.Workflows) == 0:
+		return nil, errors.New("a worker needs a client and at least one workflow")
+	case config.Capacity < 0 || config.Concurrency < 0 || config.ShutdownTimeout < 0:
+		return nil, errors.New("a worker's Capacity, Concurrency and ShutdownTimeout must not be negative")
+	case config.Lease != 0 && config.Lease < time.Second:
+		return nil, fmt.Errorf("the Lease is %s, and must be at least 1s", config.Lease)
+	}
+	host, _ := os.Hostname() // only a label
+	config.Name = store.Text(cmp.Or(config.Name, fmt.Sprintf("%s:%d", host, os.Getpid())), maxName)
+	config.Lease = cmp.Or(config.Lease, DefaultLease)
+	config.Capacity = cmp.Or(config.Capacity, DefaultCapacity)
+	config.Concurrency = cmp.Or(config.Concurrency, DefaultConcurrency)
+	config.ShutdownTimeout = cmp.Or(config.ShutdownTimeout, DefaultShutdownTimeout)
+	w := &Worker{client: client, config: config, log: cmp.Or(config.Logger, zap.NewNop()),
+		programs: map[string]*program{}, wake: make(chan struct{}, 1)}
+	for _, definition := range config.Workflows {
+		if err := w.register(definition); err != nil {
+			return nil, err
+		}
+	}
+	w.aborted, w.abort = context.WithCancel(context.Background())
+	return w, w.describe()
+}
+
+func (w *Worker) register(definition Definition) error {
+	if definition == nil {
+		return errors.New("a workflow is nil")
+	}
+	p, err := definition.program()
+	if err != nil {
+		return err
+	}
+	if other := w.programs[p.name]; other == p {
+		return nil
+	} else if other != nil {
+		return fmt.Errorf("two workflows are named %q", p.name)
+	}
+	w.programs[p.name] = p
+	for _, n := range p.nodes {
+		if n.children != nil {
+			err = cmp.Or(err, w.register(n.children.workflow))
+		}
+	}
+	return err
+}
+
+// describe fills in what the worker tells the database of itself.
+func (w *Worker) describe() error {
+	w.profile = store.Worker{Name: w.config.Name, Lease: w.config.Lease, Capacity: w.config.Capacity,
+		Workflows: slices.Sorted(maps.Keys(w.programs)), Only: ranges(w.config.Only)}
+	accounts := map[string]store.Account{}
+	for _, name := range w.profile.Workflows {
+		p := w.programs[name]
+		w.profile.Steps = append(w.profile.Steps, p.names(0, len(p.nodes)))
+		for _, step := range slices.Sorted(maps.Keys(p.byName)) {
+			w.profile.Known = append(w.profile.Known, name+" "+step)
+		}
+		for _, n := range p.nodes {
+			a := n.account
+			limits := store.Account{Name: a.Name, MaxTasks: a.MaxTasks, MaxInFlight: a.MaxInFlight, RateCount: a.MaxRate.N, RateSpan: a.MaxRate.Per}
+			if other, ok := accounts[a.Name]; ok && other != limits {
+				return fmt.Errorf("account %q is given twice, with different limits", a.Name)
+			}
+			accounts[a.Name] = limits
+		}
+	}
+	delete(accounts, "")
+	w.profile.Accounts = slices.Collect(maps.Values(accounts))
+	return nil
+}
+
+// ranges packs ids, which mostly follow each other.
+func ranges(ids []int64) (packed pgtype.Multirange[pgtype.Range[int64]]) {
+	if ids == nil {
+		return nil
+	}
+	packed = pgtype.Multirange[pgtype.Range[int64]]{}
+	for _, id := range slices.Sorted(slices.Values(ids)) {
+		if last := len(packed) - 1; last >= 0 && id <= packed[last].Upper+1 {
+			packed[last].Upper = id
+			continue
+		}
+		packed = append(packed, pgtype.Range[int64]{Lower: id, Upper: id, LowerType: pgtype.Inclusive, UpperType: pgtype.Inclusive, Valid: true})
+	}
+	return packed
+}
+
+// Run drives runs until ctx ends, and then hands them over to other workers
+// without touching their tasks. It rides out database outages, and returns an
+// error only if it cannot begin. A worker runs once.
+func (w *Worker) Run(ctx context.Context) error {
+	if w.started.Swap(true) {
+		return errors.New("the worker has already been run")
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	defer context.AfterFunc(w.aborted, stop)()
+	own, err := w.client.store.Apart(ctx, ownConnections)
+	if err != nil {
+		return err
+	}
+	defer own.Close()
+	defer w.client.enlist(w)()
+	var background sync.WaitGroup
+	defer background.Wait()
+	defer stop()
+	background.Go(func() { w.listen(ctx, own) })
+	for failures := 0; ctx.Err() == nil; {
+		t, err := w.join(ctx, own)
+		switch {
+		case err == nil:
+			failures = 0
+			t.serve(ctx, &background)
+		case store.Invalid(err):
+			return fmt.Errorf("register the worker: %w", err)
+		case ctx.Err() == nil:
+			w.log.Warn("cannot reach the database", zap.Error(err))
+			sleep(ctx, backoff(100*time.Millisecond, 2*time.Second, failures))
+			failures++
+		}
+	}
+	return nil
+}
+
+// Abort makes Run return as if the process had been killed: calls in flight are
+// dropped with their results, creates too. Unlike after a kill, other workers
+// need not wait for the lease. It is meant for tests.
+func (w *Worker) Abort() {
+	w.abort()
+	if t := w.tenure.Load(); t != nil {
+		t.kill()
+	}
+}
+
+func (w *Worker) nudge() { signal(w.wake) }
+
+func (w *Worker) listen(ctx context.Context, own *store.Store) {
+	for ctx.Err() == nil {
+		err := own.Listen(ctx, w.nudge)
+		w.log.Debug("not listening for notifications", zap.Error(err))
+		sleep(ctx, time.Second)
+	}
+}

@@ -1,0 +1,80 @@
+package workflow
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"time"
+)
+
+// Workflow is a named list of steps whose runs carry an S. S must survive a
+// trip through encoding/json.
+type Workflow[S any] struct {
+	name     string
+	steps    []Step[S]
+	validate func(S) error
+	timeout  time.Duration
+	compiled func() (*program, error)
+}
+
+// Definition is a [Workflow] of any state type.
+type Definition interface {
+	Name() string
+	// CheckInput says why JSON from outside Go would not do as an input: it
+	// does not fit the state, has an unknown field, or fails validation.
+	CheckInput(input json.RawMessage) error
+
+	program() (*program, error)
+}
+
+// New defines a workflow. A mistake in it is reported by [NewWorker] and by Start.
+func New[S any](name string, steps ...Step[S]) *Workflow[S] {
+	return Workflow[S]{name: name, steps: slices.Clone(steps)}.sealed()
+}
+
+func (w Workflow[S]) sealed() *Workflow[S] {
+	w.compiled = sync.OnceValues(w.compile)
+	return &w
+}
+
+// Validating returns the workflow with a check of its input. Start makes the
+// check, and so does the worker before the first step, whoever started the run.
+func (w *Workflow[S]) Validating(check func(S) error) *Workflow[S] {
+	changed := *w
+	changed.validate = check
+	return changed.sealed()
+}
+
+// Within returns the workflow with a deadline on each whole run, counted from
+// when it was due to begin. Clean-up steps run after it.
+func (w *Workflow[S]) Within(timeout time.Duration) *Workflow[S] {
+	changed := *w
+	changed.timeout = timeout
+	return changed.sealed()
+}
+
+// Name returns the name that was given to [New].
+func (w *Workflow[S]) Name() string { return w.name }
+
+func (w *Workflow[S]) program() (*program, error) { return w.compiled() }
+
+// CheckInput implements [Definition].
+func (w *Workflow[S]) CheckInput(input json.RawMessage) error {
+	var state S
+	decoder := json.NewDecoder(bytes.NewReader(input))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&state); err != nil {
+		return fmt.Errorf("the input does not fit workflow %q: %w", w.name, err)
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return errors.New("the input holds more than one JSON value")
+	}
+	if w.validate != nil {
+		return w.validate(state)
+	}
+	return nil
+}
