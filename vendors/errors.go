@@ -1,0 +1,165 @@
+package vendors
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/tarry-go/tarry/workflow"
+)
+
+const (
+	excerptSize = 300
+	// persistTries is how often [Persist] calls, and persistWait its first pause.
+	persistTries = 5
+	persistWait  = 200 * time.Millisecond
+	// longestPersist is the longest Retry-After that is waited out within a call.
+	longestPersist = 2 * time.Minute
+)
+
+var (
+	// ErrDenied is for [Protocol.Inspect] to wrap where a vendor turns down
+	// credentials with something other than 401 or 403. It fails a run that has
+	// started nothing yet. A run under way waits for the credentials to be mended.
+	ErrDenied = workflow.Refused(errors.New("access denied"))
+	// ErrSessionExpired is for [Protocol.Inspect] to wrap where a vendor asks
+	// for a new login with something other than 401.
+	ErrSessionExpired = workflow.Refused(errors.New("the session has expired"))
+)
+
+// StatusError is a reply whose status is not the one wanted.
+type StatusError struct {
+	Status int
+	// Text is the beginning of the body, with secrets masked.
+	Text string
+}
+
+func (e *StatusError) Error() string {
+	text := strings.TrimSpace(fmt.Sprintf("status %d %s", e.Status, http.StatusText(e.Status)))
+	if e.Text != "" {
+		text += ": " + e.Text
+	}
+	return text
+}
+
+// StatusCode returns the HTTP status that err stands for, or 0 if none.
+func StatusCode(err error) int {
+	if e, ok := errors.AsType[*StatusError](err); ok {
+		return e.Status
+	}
+	return 0
+}
+
+// NotFound reports whether err stands for a 404 or a 410.
+func NotFound(err error) bool {
+	status := StatusCode(err)
+	return status == http.StatusNotFound || status == http.StatusGone
+}
+
+// GoneIfNotFound marks a 404 or 410 with [workflow.Gone], so that a repeatable
+// task whose download has vanished is made again. Other errors pass unchanged.
+func GoneIfNotFound(err error) error {
+	if NotFound(err) {
+		return workflow.Gone(err)
+	}
+	return err
+}
+
+func isExpired(err error) bool {
+	return StatusCode(err) == http.StatusUnauthorized || errors.Is(err, ErrSessionExpired)
+}
+
+func isForbidden(err error) bool { return StatusCode(err) == http.StatusForbidden }
+
+func isDenied(err error) bool { return isExpired(err) || isForbidden(err) || errors.Is(err, ErrDenied) }
+
+// Err returns the [*StatusError] that the reply's status stands for, marked as
+// [Client] describes, or nil for a 2xx.
+func (r *Reply) Err() error {
+	if r.Status/100 == 2 {
+		return nil
+	}
+	err := &StatusError{r.Status, r.Excerpt()}
+	wait, asked := r.RetryAfter()
+	switch {
+	case r.Status/100 != 4 && asked:
+		return workflow.Unavailable(err, wait)
+	case r.Status/100 != 4:
+		return err
+	case asked || r.Status == http.StatusTooManyRequests:
+		return workflow.Throttled(err, wait)
+	}
+	switch r.Status {
+	case http.StatusUnauthorized, http.StatusForbidden, http.StatusProxyAuthRequired, http.StatusRequestTimeout,
+		http.StatusConflict, http.StatusLocked, http.StatusTooEarly:
+		return workflow.Refused(err)
+	}
+	return workflow.Permanent(workflow.Refused(err))
+}
+
+// RetryAfter returns the wait in the reply's Retry-After header, at most a
+// day. A date there is read against the vendor's own clock.
+func (r *Reply) RetryAfter() (wait time.Duration, ok bool) {
+	const day = 24 * time.Hour
+	value := r.Header.Get("Retry-After")
+	if seconds, err := strconv.ParseFloat(value, 64); err == nil && seconds >= 0 {
+		return time.Duration(min(seconds, day.Seconds()) * float64(time.Second)), true
+	}
+	until, err := http.ParseTime(value)
+	if err != nil {
+		return 0, false
+	}
+	now, err := http.ParseTime(r.Header.Get("Date"))
+	if err != nil {
+		now = time.Now()
+	}
+	return min(max(until.Sub(now), 0), day), true
+}
+
+// unmarked returns an error that says what err says and asks for the same
+// pause, but is no verdict on the request at hand.
+func unmarked(err error) error {
+	plain := errors.New(err.Error())
+	if wait, throttled := workflow.IsThrottled(err); throttled {
+		return workflow.Unavailable(plain, wait)
+	}
+	return plain
+}
+
+// excerpt returns the beginning of a vendor's text as one printable line.
+func excerpt(text []byte) string {
+	words := strings.FieldsFunc(strings.ToValidUTF8(string(text), "\uFFFD"), func(r rune) bool {
+		return unicode.IsSpace(r) || !unicode.IsPrint(r)
+	})
+	return shorten(strings.Join(words, " "), excerptSize)
+}
+
+func shorten(text string, size int) string {
+	if len(text) <= size {
+		return text
+	}
+	return strings.ToValidUTF8(text[:size], "") + "…"
+}
+
+// Persist repeats a read that met a passing fault, a few times. It is for the
+// later pages of a long result, where giving up would mean fetching all the
+// earlier ones again. It must not be used for a write.
+func Persist(ctx context.Context, read func() error) error {
+	for try := 1; ; try++ {
+		err := read()
+		wait, _ := workflow.IsThrottled(err)
+		if err == nil || try == persistTries || workflow.IsPermanent(err) || isDenied(err) || wait > longestPersist {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(max(wait, persistWait<<(try-1))):
+		}
+	}
+}

@@ -1,0 +1,279 @@
+package vendors
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/tarry-go/tarry/workflow"
+)
+
+const maxRedirects = 10
+
+// exchange is one [Request] on its way, through redirects and a new login.
+type exchange struct {
+	client  *Client
+	request Request
+	stream  bool
+
+	// The next hop.
+	method, address string
+	body            []byte
+	contentType     string
+	foreign         bool // it has left the vendor's origin, for good
+	given           bool // the vendor gave the address
+
+	// acted says that an earlier hop may have had an effect, so no later one is a refusal.
+	acted     bool
+	connected atomic.Bool
+	trace     httptrace.ClientTrace
+
+	reply    Reply
+	download *Download
+}
+
+func (x *exchange) run(ctx context.Context) error {
+	err := x.prepare()
+	if err != nil {
+		err = workflow.Permanent(workflow.Refused(err))
+	} else if err = x.follow(ctx); err == nil {
+		return nil
+	}
+	if x.acted && workflow.IsRefused(err) {
+		err = unmarked(err)
+	}
+	return x.describe(err)
+}
+
+// describe says which request an error is about. Queries and the vendor's own
+// links stay out of it, as they may hold secrets that the client does not know.
+func (x *exchange) describe(err error) error {
+	what := "the vendor's link"
+	if x.request.Link == "" {
+		path, pathErr := x.request.address("")
+		if pathErr != nil {
+			path = x.request.Path
+		}
+		what, _, _ = strings.Cut(cmp.Or(path, "/"), "?")
+	}
+	return x.client.secrets.error(fmt.Errorf("%s %s: %w", cmp.Or(x.request.Method, http.MethodGet), what, err))
+}
+
+func (x *exchange) prepare() (err error) {
+	x.method = cmp.Or(x.request.Method, http.MethodGet)
+	x.trace.GotConn = func(httptrace.GotConnInfo) { x.connected.Store(true) }
+	if x.body, x.contentType, err = x.request.body(); err != nil {
+		return err
+	}
+	if x.request.Link != "" {
+		err = x.moveTo(x.client.base.JoinPath("/"), x.request.Link)
+	} else {
+		x.address, err = x.request.address(x.client.prefix)
+	}
+	if !x.foreign {
+		x.address = withQuery(x.address, x.request.Query.Encode())
+	}
+	return err
+}
+
+func (x *exchange) follow(ctx context.Context) error {
+	logins, renewed := x.client.logins, false
+	for range maxRedirects + 1 {
+		with := x.client.fixed
+		if x.foreign || x.request.Anonymous {
+			with = anonymous
+		} else if logins != nil {
+			var err error
+			if with, err = logins.current(ctx); err != nil {
+				return err
+			}
+		}
+		redirected, err := x.hop(ctx, with)
+		if err != nil && logins != nil && with != anonymous && !renewed && isExpired(err) {
+			logins.expire(with)
+			renewed = true
+			continue
+		}
+		if err != nil || !redirected {
+			return err
+		}
+	}
+	return fmt.Errorf("more than %d redirects", maxRedirects)
+}
+
+// hop sends one HTTP request, and either takes in its reply or readies the next hop.
+func (x *exchange) hop(ctx context.Context, with *credentials) (redirected bool, err error) {
+	header, err := x.header(with)
+	if err != nil {
+		return false, workflow.Permanent(workflow.Refused(err))
+	}
+	if err := workflow.Pace(ctx); err != nil {
+		return false, err
+	}
+	limit := newTimeLimit(ctx, cmp.Or(x.request.Timeout, x.client.config.RequestTimeout), x.stream)
+	defer func() {
+		if x.download == nil {
+			limit.release()
+		}
+	}()
+	response, err := x.send(limit.ctx, header, with)
+	if err != nil {
+		if inner, ok := errors.AsType[*url.Error](err); ok {
+			err = inner.Err // the outer error quotes the whole URL
+		}
+		if err = explainCertificate(limit.explain(err)); !x.connected.Load() {
+			err = workflow.Refused(err)
+		}
+		return false, err
+	}
+	if location := response.Header.Get("Location"); location != "" && isRedirect(response.StatusCode) {
+		_ = response.Body.Close()
+		return true, x.redirect(response, location)
+	}
+	return false, x.receive(response, limit)
+}
+
+func (x *exchange) header(with *credentials) (http.Header, error) {
+	if x.method == http.MethodGet && !x.stream && len(x.request.Header) == 0 {
+		return with.forGet, nil
+	}
+	header := with.forGet.Clone()
+	if x.stream && with.header.Get("Accept") == "" {
+		header.Set("Accept", "*/*")
+	}
+	if x.foreign {
+		return header, nil
+	}
+	if x.contentType != "" {
+		header.Set("Content-Type", x.contentType)
+	}
+	return header, setHeaders(header, x.request.Header)
+}
+
+func (x *exchange) send(ctx context.Context, header http.Header, with *credentials) (*http.Response, error) {
+	client := x.client.pooled
+	if x.foreign {
+		client = x.client.foreign
+	} else if x.request.Once {
+		client = x.client.once
+	}
+	x.connected.Store(false)
+	request := client.R().SetContext(httptrace.WithClientTrace(ctx, &x.trace))
+	request.Header = header
+	if len(x.body) > 0 {
+		request.SetBody(x.body)
+	}
+	query := with.encoded
+	if x.given {
+		query = with.missingFrom(x.address)
+	}
+	response, err := request.Execute(x.method, withQuery(x.address, query))
+	if err != nil {
+		return nil, err
+	}
+	return response.RawResponse, nil
+}
+
+func isRedirect(status int) bool {
+	switch status {
+	case http.StatusMovedPermanently, http.StatusFound, http.StatusSeeOther, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
+		return true
+	}
+	return false
+}
+
+func (x *exchange) redirect(response *http.Response, location string) error {
+	status := response.StatusCode
+	writes := x.method != http.MethodGet || x.request.Once
+	// These two are also how a server says "done, and here is the outcome".
+	x.acted = x.acted || writes && (status == http.StatusFound || status == http.StatusSeeOther)
+	if err := x.moveTo(response.Request.URL, location); err != nil {
+		return workflow.Permanent(workflow.Refused(fmt.Errorf("status %d: %w", status, err)))
+	}
+	switch {
+	case x.method == http.MethodGet:
+	case status == http.StatusFound && !x.stream:
+		return errors.New("status 302: a write was redirected, perhaps to a login page")
+	case status == http.StatusFound || status == http.StatusSeeOther:
+		x.method, x.body, x.contentType = http.MethodGet, nil, ""
+	case x.foreign:
+		return workflow.Permanent(workflow.Refused(fmt.Errorf("status %d: a request's body is not sent on to another origin", status)))
+	}
+	return nil
+}
+
+// moveTo makes a link of the vendor's the next hop.
+func (x *exchange) moveTo(from *url.URL, link string) error {
+	to, err := from.Parse(link)
+	if err != nil || to.Host == "" || to.Scheme != "http" && to.Scheme != "https" {
+		return errors.New("it leads to something that is not an http or https URL")
+	}
+	to.User, to.Fragment = nil, ""
+	base, secrets := x.client.base, x.client.secrets
+	x.given = true
+	x.foreign = x.foreign || to.Scheme != base.Scheme || hostOf(to) != base.Host
+	if x.foreign {
+		leaks := func(text string) bool { return secrets.text(text) != text }
+		to.RawQuery = strings.Join(slices.DeleteFunc(strings.Split(to.RawQuery, "&"), leaks), "&")
+		switch origin := to.Scheme + "://" + to.Host; {
+		case !x.stream:
+			return fmt.Errorf("it leads to another origin, %s, where only downloads are followed: if the vendor has moved, change its url", origin)
+		case from.Scheme == "https" && to.Scheme != "https":
+			return fmt.Errorf("it leads from https to %s", origin)
+		case leaks(to.String()):
+			return fmt.Errorf("it would take a credential to %s", origin)
+		}
+	}
+	x.address = to.String()
+	return nil
+}
+
+// timeLimit bounds a whole request or, for a stream, each wait for the vendor.
+type timeLimit struct {
+	ctx    context.Context
+	after  time.Duration
+	cancel context.CancelFunc // nil where the caller's deadline comes first
+	timer  *time.Timer        // for a stream
+	silent atomic.Bool        // the timer has fired
+}
+
+func newTimeLimit(ctx context.Context, after time.Duration, stream bool) *timeLimit {
+	l := &timeLimit{ctx: ctx, after: after}
+	if stream {
+		l.ctx, l.cancel = context.WithCancel(ctx)
+		l.timer = time.AfterFunc(after, func() {
+			l.silent.Store(true)
+			l.cancel()
+		})
+	} else if deadline, ok := ctx.Deadline(); !ok || time.Until(deadline) > after {
+		l.ctx, l.cancel = context.WithTimeout(ctx, after)
+	}
+	return l
+}
+
+func (l *timeLimit) release() {
+	if l.timer != nil {
+		l.timer.Stop()
+	}
+	if l.cancel != nil {
+		l.cancel()
+	}
+}
+
+func (l *timeLimit) explain(err error) error {
+	switch {
+	case l.silent.Load():
+		return fmt.Errorf("the vendor was silent for %s, the request timeout: %w", l.after, context.DeadlineExceeded)
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("timed out waiting for the vendor: %w", err)
+	}
+	return err
+}

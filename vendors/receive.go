@@ -1,0 +1,130 @@
+package vendors
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+
+	"github.com/tarry-go/tarry/workflow"
+)
+
+// receive reads a reply, or the head of a download, and judges it.
+func (x *exchange) receive(response *http.Response, limit *timeLimit) error {
+	source := &body{x: x, source: response.Body, limit: limit, left: MaxDownloadSize}
+	defer func() {
+		if x.download == nil {
+			_ = response.Body.Close()
+		}
+	}()
+	ok := response.StatusCode/100 == 2
+	most := int64(MaxReplySize)
+	if x.stream || !ok {
+		most = headSize
+	}
+	head, whole, err := readUpTo(source, most, response.ContentLength)
+	x.reply = Reply{Status: response.StatusCode, Header: response.Header, Body: head, Partial: !whole, secrets: x.client.secrets}
+	switch {
+	case ok && err != nil:
+		return err
+	case ok && !whole && !x.stream:
+		return fmt.Errorf("the reply is over the limit of %d MiB", MaxReplySize>>20)
+	}
+	if err := x.judge(); err != nil || !x.stream {
+		return err
+	}
+	source.open = true
+	x.download = &Download{
+		ReadCloser: struct {
+			io.Reader
+			io.Closer
+		}{io.MultiReader(bytes.NewReader(head), source), source},
+		Header: response.Header,
+		URL:    response.Request.URL,
+	}
+	return nil
+}
+
+func (x *exchange) judge() error {
+	if x.client.inspect != nil && !x.foreign {
+		if err := x.client.inspect(&x.reply); err != nil {
+			return err
+		}
+	}
+	switch status := x.reply.Status; {
+	case status/100 != 2 && x.foreign:
+		// Another server has no say over the vendor's account, and its link may just have expired.
+		return fmt.Errorf("at another origin: %w", &StatusError{status, x.reply.Excerpt()})
+	case status/100 != 2:
+		return x.reply.Err()
+	case x.stream && (status == http.StatusAccepted || status == http.StatusNoContent || status == http.StatusPartialContent):
+		return fmt.Errorf("not the whole download: %w", &StatusError{status, x.reply.Excerpt()})
+	}
+	return nil
+}
+
+// readUpTo reads to the end of r, or a little past most bytes. size is a hint, or -1.
+func readUpTo(r io.Reader, most, size int64) (head []byte, whole bool, err error) {
+	if size < 0 {
+		size = 511
+	}
+	head = make([]byte, 0, min(size, most, 1<<20)+1)
+	for int64(len(head)) <= most {
+		if len(head) == cap(head) {
+			head = append(head, 0)[:len(head)]
+		}
+		n, err := r.Read(head[len(head):cap(head)])
+		head = head[:len(head)+n]
+		if err == io.EOF {
+			return head, int64(len(head)) <= max(most, headSize*2), nil
+		} else if err != nil {
+			return head, false, err
+		}
+	}
+	return head, false, nil
+}
+
+// body guards the reading of a reply. Its first error stays.
+type body struct {
+	x      *exchange
+	source io.ReadCloser
+	limit  *timeLimit
+	left   int64
+	open   bool // it has been handed to the caller, so errors must name their request
+	err    error
+}
+
+func (b *body) Read(p []byte) (int, error) {
+	if b.err != nil {
+		return 0, b.err
+	}
+	// Only waiting for the vendor is timed, not what the reader does meanwhile.
+	if timer := b.limit.timer; timer != nil {
+		timer.Reset(b.limit.after)
+		defer timer.Stop()
+	}
+	n, err := b.source.Read(p)
+	b.left -= int64(n)
+	switch {
+	case b.left < 0:
+		err = workflow.Permanent(fmt.Errorf("the download is over the limit of %d GiB", MaxDownloadSize>>30))
+	case err == nil || err == io.EOF:
+		b.err = err
+		return n, err
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		// Not wrapped: readers such as io.ReadFull use that error for an ordinary end.
+		err = errors.New("the reply was cut short")
+	default:
+		err = b.limit.explain(err)
+	}
+	if b.err = err; b.open {
+		b.err = b.x.describe(err)
+	}
+	return n, b.err
+}
+
+func (b *body) Close() error {
+	defer b.limit.release()
+	return b.source.Close()
+}

@@ -1,0 +1,235 @@
+package vendors
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tarry-go/tarry/poller"
+	"github.com/tarry-go/tarry/steps"
+	"github.com/tarry-go/tarry/workflow"
+)
+
+// shortestCollect is the least time that a finished export or report gets for its download.
+const shortestCollect = 30 * time.Second
+
+type (
+	// Step is one step of a scan's workflow.
+	Step = workflow.Step[Scan]
+	// Task is a job at a scanner.
+	Task = workflow.Task[Scan]
+)
+
+// Scanner is one account at a security scanner.
+type Scanner interface {
+	// Chain returns the steps that scan one target.
+	Chain() Chain
+	// Check tests the URL, certificate, credentials and licence, and starts nothing.
+	Check(ctx context.Context) error
+}
+
+// Chain is how a [Scanner] does its work. The steps of a stage share one slot
+// and one deadline, and are named "stage/step", or "stage" if there is only one.
+// Tasks that set no Every or StallAfter get the stage's.
+//
+// A Create sends one write. It wraps the errors of any lookups before that in
+// [workflow.Refused], and sends nothing after it. Ids are recorded in Collect.
+type Chain struct {
+	// Client is what the steps talk through. Its [Config] gives the limits and
+	// timings, and its secrets are masked in the steps' errors and statuses.
+	Client *Client
+	// Accept, if set, refuses a target or an option that the vendor cannot
+	// take, before a run is started. It sends no request.
+	Accept func(Scan) error
+
+	// Scan runs the scan to its end, and fails if nothing was scanned.
+	Scan []Step
+	// Result fetches the findings. One step of the chain must call
+	// [Client.SaveFindings], or they count as missing.
+	Result []Step
+	// Report ends with a call of [Client.SaveReport]. Unless configured
+	// otherwise, its tasks are repeatable and its failure is skipped.
+	Report []Step
+	// Cleanup, if set, removes what the run made at the vendor. It is called
+	// however the run ends: [workflow.Current] gives the outcome, and a run
+	// that did not succeed may yet be retried.
+	Cleanup func(ctx context.Context, scan *Scan) error
+
+	// CallTimeout bounds a create, find, poll or cancel, for an adapter whose
+	// calls take several requests. Zero means the request timeout, or twice
+	// that if the client has to log in.
+	CallTimeout time.Duration
+}
+
+// Vendor is a [Scanner] under a name, with its workflows.
+type Vendor struct {
+	Name    string
+	Scanner Scanner
+	// Scan is the workflow "scan:NAME".
+	Scan *workflow.Workflow[Scan]
+	// ScanAll is the workflow "scan-all:NAME". It lets every child end, and
+	// succeeds only if all of them did.
+	ScanAll *workflow.Workflow[Batch]
+	// Account holds the vendor's limits, for other workflows to share.
+	Account *workflow.Account
+
+	chain   Chain
+	allowed func(target string) error
+}
+
+// New makes the workflows of a scanner. The name is also that of its [workflow.Account].
+func New(name string, scanner Scanner) (*Vendor, error) {
+	chain := scanner.Chain()
+	switch {
+	case name == "":
+		return nil, errors.New("a vendor needs a name")
+	case chain.Client == nil || len(chain.Scan) == 0:
+		return nil, fmt.Errorf("vendor %q: its chain needs a client and at least one scan step", name)
+	}
+	config := chain.Client.config
+	rate, rateErr := config.rate()
+	allowed, allowErr := config.allowed()
+	if err := cmp.Or(rateErr, allowErr); err != nil {
+		return nil, err
+	}
+	v := &Vendor{Name: name, Scanner: scanner, chain: chain, allowed: allowed}
+	v.Account = &workflow.Account{
+		Name:        name,
+		Server:      chain.Client.prefix,
+		MaxTasks:    config.MaxTasks,
+		MaxInFlight: config.MaxInFlight,
+		MaxRate:     rate,
+		CallTimeout: cmp.Or(chain.CallTimeout, chain.Client.callTimeout()),
+		Settle:      config.Settle,
+	}
+	v.Scan = workflow.New("scan:"+name, v.steps()...).Validating(v.Accept)
+	v.ScanAll = workflow.New("scan-all:"+name, steps.FanOut("scans", v.Scan, steps.Each[Batch, Scan]{
+		Inputs:    func(_ context.Context, b Batch) ([]Scan, error) { return b.scans(), nil },
+		OnFailure: workflow.FinishAll,
+	})).Validating(func(b Batch) error { return b.validate(v.Accept) })
+	return v, nil
+}
+
+// Workflows returns what a worker must be given to serve the vendor.
+func (v *Vendor) Workflows() []workflow.Definition {
+	return []workflow.Definition{v.Scan, v.ScanAll}
+}
+
+// Accept says why a scan would be refused, if it would. Starting a run calls it.
+func (v *Vendor) Accept(scan Scan) error {
+	if err := scan.validate(); err != nil {
+		return err
+	}
+	if err := v.allowed(scan.Target); err != nil {
+		return err
+	}
+	if v.chain.Accept != nil {
+		return v.chain.Accept(scan)
+	}
+	return nil
+}
+
+// Check is the scanner's Check, with secrets masked in its error.
+func (v *Vendor) Check(ctx context.Context) error {
+	return v.chain.Client.secrets.error(v.Scanner.Check(ctx))
+}
+
+func (v *Vendor) steps() []Step {
+	config := v.chain.Client.config
+	list := []Step{v.stage("scan", v.chain.Scan, config.Scan, func(i int, t *Task) {
+		if i == 0 {
+			// Nothing is under way yet, so bad credentials are better told than waited out.
+			failCreateIf(t, isDenied)
+		}
+	})}
+	if len(v.chain.Result) > 0 {
+		list = append(list, v.stage("result", v.chain.Result, config.Result, func(_ int, t *Task) {
+			t.CollectTimeout = cmp.Or(t.CollectTimeout, max(config.Result.Timeout, shortestCollect))
+		}))
+	}
+	if len(v.chain.Report) > 0 {
+		report := v.stage("report", v.chain.Report, config.Report.Timing, func(_ int, t *Task) {
+			t.Repeatable = config.Report.Repeatable == nil || *config.Report.Repeatable
+			t.CollectTimeout = cmp.Or(t.CollectTimeout, max(config.Report.Timeout, shortestCollect))
+			failCreateIf(t, isForbidden)
+		})
+		report.Optional = !config.Report.Required
+		list = append(list, report)
+	}
+	if v.chain.Cleanup != nil {
+		list = append(list, v.chain.Client.secrets.step(steps.Finally("cleanup", v.chain.Cleanup)).Using(v.Account))
+	}
+	return list
+}
+
+// stage returns copies of the members as one step, with adjust applied to their tasks.
+func (v *Vendor) stage(name string, members []Step, timing Timing, adjust func(i int, t *Task)) Step {
+	group := make([]Step, len(members))
+	for i, step := range members {
+		step = v.chain.Client.secrets.step(step)
+		if t := step.Task; t != nil {
+			if t.Every == (poller.Cadence{}) {
+				t.Every = timing.cadence()
+			}
+			t.StallAfter = cmp.Or(t.StallAfter, timing.StallAfter)
+			step.Timeout = cmp.Or(step.Timeout, t.Timeout)
+			adjust(i, t)
+		}
+		step.Timeout = cmp.Or(step.Timeout, timing.Timeout)
+		group[i] = step
+	}
+	if len(group) == 1 {
+		group[0].Name = name
+		return group[0].Within(timing.Timeout).Using(v.Account)
+	}
+	return steps.Group(name, group...).Within(timing.Timeout).Using(v.Account)
+}
+
+func failCreateIf(t *Task, hopeless func(error) bool) {
+	create := t.Create
+	if create == nil {
+		return
+	}
+	t.Create = func(ctx context.Context, scan *Scan, key string) (string, error) {
+		id, err := create(ctx, scan, key)
+		if _, throttled := workflow.IsThrottled(err); err != nil && !throttled && hopeless(err) {
+			err = workflow.Permanent(err)
+		}
+		return id, err
+	}
+}
+
+// Resource is something that one write makes at the vendor and that needs no
+// waiting for, such as a site or a scan configuration.
+type Resource struct {
+	// Create and Find are as in a [Task].
+	Create func(ctx context.Context, scan *Scan, key string) (id string, err error)
+	Find   func(ctx context.Context, scan Scan, key string) (id string, found bool, err error)
+	// Remove, if set, deletes a resource whose run was stopped before the id
+	// reached its state, where the chain's Cleanup would see it.
+	Remove func(ctx context.Context, scan Scan, id string) error
+	// Repeatable says that a second one does no harm.
+	Repeatable bool
+}
+
+// Make returns a step that makes a resource once, through crashes, and records
+// its id in [Scan.IDs] under the step's name.
+func Make(name string, r Resource) Step {
+	remove := r.Remove
+	if remove == nil {
+		remove = func(context.Context, Scan, string) error { return nil }
+	}
+	return steps.Remote(name, Task{
+		Create: r.Create,
+		Find:   r.Find,
+		Poll:   func(context.Context, Scan, string) (poller.Status, error) { return poller.Done(), nil },
+		Collect: func(_ context.Context, scan *Scan, id string) error {
+			scan.SetID(name, id)
+			return nil
+		},
+		Cancel:     remove,
+		Repeatable: r.Repeatable,
+	})
+}

@@ -1,0 +1,211 @@
+package vendors
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"html"
+	"io"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+)
+
+const (
+	// A secret under shortestSecret bytes cannot be told from other text, and
+	// one under distinctSecret only where it stands as a word of its own.
+	shortestSecret = 4
+	distinctSecret = 8
+	// sessionsKept is how many logins' tokens stay masked.
+	sessionsKept = 8
+)
+
+// secrets masks credentials in the spellings that a vendor may echo them in.
+// A mask is as long as what it hides, so offsets within a file stay right.
+type secrets struct {
+	spellings atomic.Pointer[[][]byte] // longest first
+
+	mu       sync.Mutex // guards the rest
+	fixed    []string
+	sessions [][]string
+}
+
+func newSecrets(fixed []string) *secrets {
+	s := &secrets{fixed: fixed}
+	s.addSession(nil)
+	return s
+}
+
+func (s *secrets) addSession(tokens []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sessions = append(s.sessions[max(0, len(s.sessions)-sessionsKept+1):], tokens)
+	var all []string
+	for _, secret := range slices.Concat(s.fixed, slices.Concat(s.sessions...)) {
+		if secret = strings.TrimSpace(secret); len(secret) >= shortestSecret {
+			all = append(all, spell(secret)...)
+		}
+	}
+	slices.Sort(all)
+	all = slices.Compact(all)
+	slices.SortStableFunc(all, func(a, b string) int { return len(b) - len(a) })
+	spellings := make([][]byte, len(all))
+	for i, spelling := range all {
+		spellings[i] = []byte(spelling)
+	}
+	s.spellings.Store(&spellings)
+}
+
+var percentEscape = regexp.MustCompile(`%[0-9A-F]{2}`)
+
+// spell returns a secret as it looks in plain text, a URL, JSON, HTML, XML and base64.
+func spell(secret string) []string {
+	all := []string{secret, html.EscapeString(secret)}
+	for _, apostrophe := range []string{"'", "&apos;", "&#x27;", "&#39;"} {
+		all = append(all, strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", `"`, "&quot;", "'", apostrophe).Replace(secret))
+	}
+	query := url.QueryEscape(secret)
+	spaced := strings.ReplaceAll(query, "+", "%20")
+	for _, escaped := range []string{query, spaced, strings.ReplaceAll(spaced, "%2F", "/"), url.PathEscape(secret), url.QueryEscape(query)} {
+		all = append(all, escaped, percentEscape.ReplaceAllStringFunc(escaped, strings.ToLower))
+	}
+	quoted, _ := json.Marshal(secret) // a string always encodes
+	plain := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(secret)
+	all = append(all, string(quoted[1:len(quoted)-1]), plain, strings.ReplaceAll(plain, "/", `\/`))
+	for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
+		all = append(all, encoding.EncodeToString([]byte(secret)))
+		// Within longer text a secret starts at one of three offsets, and the
+		// characters at its ends depend on its neighbours.
+		for offset := range 3 {
+			encoded := encoding.EncodeToString(append(make([]byte, offset), secret...))
+			if inner := encoded[(offset*8+5)/6 : (offset+len(secret))*8/6]; len(inner) >= distinctSecret {
+				all = append(all, inner)
+			}
+		}
+	}
+	return all
+}
+
+// bytes returns b with secrets masked. It is b itself if there are none.
+func (s *secrets) bytes(b []byte) []byte {
+	masked, _ := s.mask(b, 0, len(b))
+	return masked
+}
+
+// mask hides the secrets that begin in b[from:to], in a copy if there are any.
+func (s *secrets) mask(b []byte, from, to int) (masked []byte, found bool) {
+	masked = b
+	for _, spelling := range *s.spellings.Load() {
+		for at := from; at < to; at++ {
+			i := bytes.Index(b[at:], spelling)
+			if at += i; i < 0 || at >= to {
+				break
+			}
+			end := at + len(spelling)
+			if len(spelling) < distinctSecret && (at > 0 && isWordByte(b[at-1]) || end < len(b) && isWordByte(b[end])) {
+				continue
+			}
+			if !found {
+				masked, found = bytes.Clone(b), true
+			}
+			for j := at; j < end; j++ {
+				masked[j] = '*'
+			}
+		}
+	}
+	return masked, found
+}
+
+func isWordByte(c byte) bool {
+	return '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'z'
+}
+
+func (s *secrets) text(text string) string {
+	for _, spelling := range *s.spellings.Load() {
+		if len(spelling) <= len(text) && strings.Contains(text, string(spelling)) {
+			return string(s.bytes([]byte(text)))
+		}
+	}
+	return text
+}
+
+// maskedError has another error's marks, but not its secrets.
+type maskedError struct {
+	text  string
+	cause error
+}
+
+func (e *maskedError) Error() string { return e.text }
+
+func (e *maskedError) Unwrap() error { return e.cause }
+
+func (s *secrets) error(err error) error {
+	if err == nil {
+		return nil
+	}
+	if text := s.text(err.Error()); text != err.Error() {
+		return &maskedError{text, err}
+	}
+	return err
+}
+
+// maskedReader masks a stream. It holds back enough of each read to see a
+// secret that straddles two.
+type maskedReader struct {
+	secrets *secrets
+	source  io.Reader
+	keep    int    // bytes held back
+	window  []byte // unmasked: the last byte passed on, if any, then those held back
+	from    int    // where in window the bytes not yet passed on begin
+	held    []byte // the bytes held back, with the ends of earlier secrets masked
+	ready   []byte
+	out     []byte // backs ready
+	err     error
+}
+
+func (s *secrets) reader(r io.Reader) io.Reader {
+	spellings := *s.spellings.Load()
+	if len(spellings) == 0 {
+		return r
+	}
+	keep := len(spellings[0])
+	return &maskedReader{secrets: s, source: r, keep: keep, window: make([]byte, 0, 64<<10+2*keep)}
+}
+
+func (r *maskedReader) Read(p []byte) (int, error) {
+	for len(r.ready) == 0 {
+		if r.err != nil {
+			return 0, r.err
+		}
+		r.fill()
+	}
+	n := copy(p, r.ready)
+	r.ready = r.ready[n:]
+	return n, nil
+}
+
+func (r *maskedReader) fill() {
+	var n int
+	n, r.err = r.source.Read(r.window[len(r.window):cap(r.window)])
+	r.window = r.window[:len(r.window)+n]
+	to := len(r.window)
+	if r.err == nil {
+		to -= r.keep
+	}
+	if to <= r.from {
+		return
+	}
+	masked, _ := r.secrets.mask(r.window, r.from, to)
+	r.out = append(r.out[:0], masked[r.from:]...)
+	for i, c := range r.held {
+		if c == '*' {
+			r.out[i] = c
+		}
+	}
+	r.ready = r.out[:to-r.from]
+	r.held = append(r.held[:0], r.out[to-r.from:]...)
+	r.window, r.from = r.window[:copy(r.window, r.window[to-1:])], 1
+}

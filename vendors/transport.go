@@ -1,0 +1,95 @@
+package vendors
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/go-resty/resty/v2"
+)
+
+// idleConnections is enough that a burst of calls finds its connections again.
+const idleConnections = 1024
+
+func (s Settings) pin() ([]byte, error) {
+	if s.Fingerprint == "" {
+		return nil, nil
+	}
+	digits := strings.ToLower(s.Fingerprint)
+	digits = strings.NewReplacer("sha256", "", "fingerprint=", "", ":", "", " ", "").Replace(digits)
+	pin, err := hex.DecodeString(strings.TrimSpace(digits))
+	switch {
+	case err != nil || len(pin) != sha256.Size:
+		return nil, BadKey("fingerprint", "is not a SHA-256 fingerprint: 64 hex digits, with or without colons")
+	case !strings.HasPrefix(strings.ToLower(strings.TrimSpace(s.URL)), "https:"):
+		return nil, BadKey("fingerprint", "needs an https url")
+	}
+	return pin, nil
+}
+
+// tlsConfigs returns how to trust the vendor, and how to trust other servers
+// that it sends downloads to.
+func (s Settings) tlsConfigs() (own, foreign *tls.Config, err error) {
+	foreign = &tls.Config{MinVersion: tls.VersionTLS12}
+	if s.CAFile != "" {
+		pem, err := os.ReadFile(s.CAFile)
+		if err != nil {
+			return nil, nil, &ConfigError{"ca_file", err}
+		}
+		if foreign.RootCAs, err = x509.SystemCertPool(); err != nil {
+			foreign.RootCAs = x509.NewCertPool()
+		}
+		if !foreign.RootCAs.AppendCertsFromPEM(bytes.TrimPrefix(pem, byteOrderMark)) {
+			return nil, nil, BadKey("ca_file", "%s holds no certificate in PEM form", s.CAFile)
+		}
+	}
+	own = foreign.Clone()
+	pin, err := s.pin()
+	if pin != nil {
+		own.InsecureSkipVerify = true // the pin takes the place of the usual checks
+		own.VerifyConnection = func(state tls.ConnectionState) error {
+			if got := sha256.Sum256(state.PeerCertificates[0].Raw); !bytes.Equal(got[:], pin) {
+				return fmt.Errorf("the server's certificate has the fingerprint %x, not the pinned %x", got, pin)
+			}
+			return nil
+		}
+	}
+	return own, foreign, err
+}
+
+// newResty returns a client with no cookies, retries or redirects of its own.
+func newResty(config *tls.Config, timeout time.Duration, reuse bool) *resty.Client {
+	return resty.NewWithClient(&http.Client{
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport: &http.Transport{
+			Proxy:                  http.ProxyFromEnvironment,
+			DialContext:            (&net.Dialer{Timeout: timeout}).DialContext,
+			TLSClientConfig:        config,
+			TLSHandshakeTimeout:    timeout,
+			DisableKeepAlives:      !reuse,
+			MaxIdleConns:           idleConnections,
+			MaxIdleConnsPerHost:    idleConnections,
+			IdleConnTimeout:        90 * time.Second,
+			MaxResponseHeaderBytes: 1 << 20,
+		},
+	}).SetDoNotParseResponse(true)
+}
+
+// explainCertificate adds what to do about a certificate that is not trusted.
+func explainCertificate(err error) error {
+	bad, ok := errors.AsType[*tls.CertificateVerificationError](err)
+	if !ok || len(bad.UnverifiedCertificates) == 0 {
+		return err
+	}
+	return fmt.Errorf("%w (set ca_file, or confirm this fingerprint on the server and pin it: %x)",
+		err, sha256.Sum256(bad.UnverifiedCertificates[0].Raw))
+}
