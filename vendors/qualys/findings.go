@@ -1,0 +1,204 @@
+package qualys
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tarry-go/tarry/vendors"
+	"github.com/tarry-go/tarry/vendors/target"
+	"github.com/tarry-go/tarry/workflow"
+)
+
+// ruleUnfinished is the Rule of the finding that stands for hosts whose scan was broken off.
+const ruleUnfinished = "scan-unfinished"
+
+var (
+	severities = map[field]vendors.Severity{
+		"1": vendors.Info, "2": vendors.Low, "3": vendors.Medium, "4": vendors.High, "5": vendors.Critical,
+	}
+	errNothingScanned = workflow.Permanent(errors.New("nothing was scanned: the results have no host that was alive and scanned to the end"))
+)
+
+// field is a value that may come as a string, a number or null.
+type field string
+
+func (f *field) UnmarshalJSON(data []byte) error {
+	if data[0] != '"' && data[0] != 'n' {
+		*f = field(data)
+		return nil
+	}
+	return json.Unmarshal(data, (*string)(f))
+}
+
+// row is an object in a scan's results: a finding if it has a QID, the summary
+// if it has a Reference, and else the account's header or the trailer.
+type row struct {
+	QID, IP, Type, Title, Severity, Port, Protocol, Instance, FQDN field
+	Threat, Impact, Solution                                       field
+	CVEs                                                           field `json:"cve_id"`
+	CVSS2                                                          field `json:"cvss_base"`
+	CVSS3                                                          field `json:"cvss3_base"`
+
+	Reference, Status field
+	ActiveHosts       field `json:"active_hosts"`
+}
+
+// finding reports the row on the target's name if it has one, and else on the row's address.
+func (r row) finding(name string, raw []byte) vendors.Finding {
+	port, _ := strconv.Atoi(string(r.Port)) // none means the host as a whole
+	f := vendors.Finding{
+		Title:       string(r.Title),
+		Severity:    cmp.Or(severities[r.Severity], vendors.Unknown),
+		Host:        cmp.Or(name, string(r.IP)),
+		Port:        port,
+		Protocol:    string(r.Protocol),
+		Rule:        string(r.QID),
+		Location:    strings.TrimSpace(string(r.FQDN + " " + r.Instance)),
+		CVEs:        vendors.CVEs(string(r.CVEs)),
+		CVSS:        cmp.Or(score(string(r.CVSS3)), score(string(r.CVSS2))),
+		Description: strings.TrimSpace(r.Threat.prose() + "\n\n" + r.Impact.prose()),
+		Solution:    r.Solution.prose(),
+		Raw:         raw,
+	}
+	if r.informational() {
+		f.Severity = vendors.Info
+	}
+	return f
+}
+
+// informational rows have a severity too, which says nothing about risk.
+func (r row) informational() bool { return strings.EqualFold(string(r.Type), "Ig") }
+
+func (f field) prose() string {
+	if f == "N/A" {
+		return ""
+	}
+	return string(f)
+}
+
+// score reads "7.5" and "7.5 (AV:N/AC:L/…)".
+func score(text string) *float64 {
+	number, _, _ := strings.Cut(strings.TrimSpace(text), " ")
+	return vendors.ParseCVSS(number)
+}
+
+func (s *Scanner) fetchRequest(scan vendors.Scan, format string) (vendors.Request, error) {
+	ref, err := scanRef(scan)
+	request := call(http.MethodPost, s.config.Versions.ScanFetch, "scan", "fetch",
+		url.Values{"scan_ref": {ref}, "mode": {"extended"}, "output_format": {format}})
+	request.Timeout = slowCall * s.config.RequestTimeout
+	return request, err
+}
+
+func (s *Scanner) fetchFindings(ctx context.Context, scan *vendors.Scan) error {
+	t, err := parseTarget(*scan)
+	if err != nil {
+		return workflow.Permanent(err)
+	}
+	request, err := s.fetchRequest(*scan, "json_extended")
+	if err != nil {
+		return err
+	}
+	download, err := s.client.Open(ctx, request)
+	if err != nil {
+		return err
+	}
+	defer download.Close()
+	return s.client.SaveFindings(ctx, func(save func(vendors.Finding) error) error {
+		var unscored spool
+		defer unscored.close()
+		err := readFindings(download, scan.IDs[idScan], t, func(f vendors.Finding) error {
+			if f.CVSS != nil || f.Severity == vendors.Info && len(f.CVEs) == 0 || f.Rule == ruleUnfinished || s.config.SkipKnowledgeBase {
+				return save(f)
+			}
+			return unscored.add(f)
+		})
+		if err != nil {
+			return err
+		}
+		return s.saveScored(ctx, &unscored, save)
+	})
+}
+
+// results is what is known of a scan's results while they are read.
+type results struct {
+	target     target.Target
+	save       func(vendors.Finding) error
+	summary    row
+	findings   int
+	unfinished bool
+}
+
+// readFindings passes on the findings in the results of the scan ref. The
+// header, which has the user's name and address, goes nowhere.
+func readFindings(source io.Reader, ref string, t target.Target, save func(vendors.Finding) error) error {
+	r := results{target: t, save: save}
+	if _, err := vendors.Items(source, nil, r.take); err != nil {
+		return fmt.Errorf("read the results: %w", err)
+	}
+	hosts, _ := strconv.Atoi(string(r.summary.ActiveHosts))
+	switch summary := r.summary; {
+	case summary.Reference == "":
+		return errors.New("the results lack the scan's summary, so they may not be whole")
+	case string(summary.Reference) != ref:
+		return fmt.Errorf("the results are those of %.60s, not of %s", summary.Reference, ref)
+	case r.findings == 0 && (hosts == 0 || r.unfinished):
+		return errNothingScanned
+	case summary.Status != stateFinished:
+		return fmt.Errorf("the results are those of a scan that is %.60q, so they may not be whole", summary.Status)
+	}
+	return nil
+}
+
+func (r *results) take(item []byte) error {
+	var next row
+	if err := json.Unmarshal(item, &next); err != nil {
+		return workflow.Permanent(fmt.Errorf("an item is not an object: %w", err))
+	}
+	switch {
+	case next.QID != "":
+		r.findings++
+		name := ""
+		if r.target.Kind == target.KindHost {
+			name = r.target.Host
+		}
+		return r.save(next.finding(name, item))
+	case next.Reference != "":
+		r.summary = next
+		return nil
+	}
+	return r.takeTrailer(item)
+}
+
+// takeTrailer turns hosts that were alive, but not scanned to the end, into a
+// finding of unknown severity. No gate lets that pass, and the other hosts' findings are kept.
+func (r *results) takeTrailer(item []byte) error {
+	var notes map[string]field
+	if err := json.Unmarshal(item, &notes); err != nil {
+		return err
+	}
+	for _, key := range slices.Sorted(maps.Keys(notes)) {
+		if notes[key] == "" || !strings.Contains(key, "scan_discontinued") && !strings.Contains(key, "scan_canceled") {
+			continue
+		}
+		r.unfinished = true
+		err := r.save(vendors.Finding{
+			Title: "Qualys did not finish scanning some hosts", Severity: vendors.Unknown, Host: r.target.String(),
+			Rule: ruleUnfinished, Location: key, Description: string(notes[key]), Raw: item,
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+package qualys
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tarry-go/tarry/poller"
+	"github.com/tarry-go/tarry/vendors"
+	"github.com/tarry-go/tarry/workflow"
+)
+
+// job is a scan or a report, as Qualys lists it.
+type job struct {
+	Ref       text `xml:"REF"` // of a scan
+	ID        text `xml:"ID"`  // of a report
+	Title     text `xml:"TITLE"`
+	Processed text `xml:"PROCESSED"`
+	State     text `xml:"STATUS>STATE"`
+	SubState  text `xml:"STATUS>SUB_STATE"`
+	Message   text `xml:"STATUS>MESSAGE"`
+	Percent   text `xml:"STATUS>PERCENT"`
+}
+
+// jobs follows the scans, or the reports, of an account.
+type jobs struct {
+	kind string
+	// list returns jobs by id: at least those asked for that Qualys lists, and all for none.
+	list   func(ctx context.Context, ids []string) (map[string]job, error)
+	cancel func(ctx context.Context, id string) error
+	judge  func(job) poller.Status
+	absent *absences
+}
+
+func (j jobs) find(ctx context.Context, _ vendors.Scan, key string) (string, bool, error) {
+	all, err := j.list(ctx, nil)
+	if err != nil {
+		return "", false, err
+	}
+	// A person's relaunch keeps the title, and gets a later id.
+	for _, id := range slices.Sorted(maps.Keys(all)) {
+		if string(all[id].Title) == titlePrefix+key {
+			return id, true, nil
+		}
+	}
+	return "", false, nil
+}
+
+// pollMany leaves out the jobs that the list lacks, which are then asked for one by one.
+func (j jobs) pollMany(ctx context.Context, scans map[string]vendors.Scan) (map[string]poller.Status, error) {
+	ids := slices.Collect(maps.Keys(scans))
+	listed, err := j.list(ctx, ids)
+	if err != nil {
+		return nil, err
+	}
+	statuses := make(map[string]poller.Status, len(ids))
+	for _, id := range ids {
+		if found, ok := listed[id]; ok {
+			j.absent.forget(id)
+			statuses[id] = j.judge(found)
+		} else if len(ids) == 1 {
+			statuses[id] = j.unlisted(id)
+		}
+	}
+	return statuses, nil
+}
+
+func (j jobs) poll(ctx context.Context, scan vendors.Scan, id string) (poller.Status, error) {
+	statuses, err := j.pollMany(ctx, map[string]vendors.Scan{id: scan})
+	return statuses[id], err
+}
+
+func (j jobs) unlisted(id string) poller.Status {
+	if j.absent.lasting(id) {
+		return poller.Gone("Qualys does not list " + j.kind + " " + id)
+	}
+	return poller.Working().WithText("not listed yet")
+}
+
+// stop cancels first and looks afterwards, so that it works even when calls are scarce.
+func (j jobs) stop(ctx context.Context, scan vendors.Scan, id string) error {
+	// Qualys declines to cancel what has ended or is winding down.
+	cancelErr := j.cancel(ctx, id)
+	if _, throttled := workflow.IsThrottled(cancelErr); throttled {
+		return cancelErr
+	}
+	switch status, err := j.poll(ctx, scan, id); {
+	case err != nil || status.Ended():
+		return err
+	case cancelErr != nil:
+		// Not wrapped: a refusal now says nothing about the next try.
+		return fmt.Errorf("%s %s is still %s: %s", j.kind, id, status.Text, cancelErr.Error())
+	default:
+		return fmt.Errorf("%s %s is still %s", j.kind, id, status.Text)
+	}
+}
+
+// absences tells a job that Qualys has yet to list from one that is gone.
+type absences struct {
+	grace time.Duration
+	since sync.Map // id → time.Time of the first miss
+}
+
+// lasting notes that a job is not listed, and reports whether that has gone on for the grace period.
+func (a *absences) lasting(id string) bool {
+	first, _ := a.since.LoadOrStore(id, time.Now())
+	if since, ok := first.(time.Time); !ok || time.Since(since) < a.grace {
+		return false
+	}
+	a.forget(id)
+	return true
+}
+
+func (a *absences) forget(id string) { a.since.Delete(id) }

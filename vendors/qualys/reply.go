@@ -1,0 +1,213 @@
+package qualys
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strconv"
+	"time"
+
+	"golang.org/x/net/html/charset"
+
+	"github.com/tarry-go/tarry/vendors"
+	"github.com/tarry-go/tarry/workflow"
+)
+
+const (
+	codeConcurrency = 1960
+	codeRate        = 1965
+	// Hundreds of codes: faults in the request, and in the account.
+	codesOfRequest = 19
+	codesOfAccount = 20
+)
+
+// busy matches what Qualys says, with status 200, when it runs all the reports or scans that it may.
+var busy = regexp.MustCompile(`(?i)max number of allowed reports|concurrent scans`)
+
+// text is the content of an element, without the white space that pads its CDATA.
+type text string
+
+func (t *text) UnmarshalText(data []byte) error {
+	*t = text(bytes.TrimSpace(data))
+	return nil
+}
+
+// simpleReturn is the answer to a write, and to any call that goes wrong.
+type simpleReturn struct {
+	XMLName xml.Name
+	Code    text `xml:"RESPONSE>CODE"`
+	Text    text `xml:"RESPONSE>TEXT"`
+	Items   []struct {
+		Key   text `xml:"KEY"`
+		Value text `xml:"VALUE"`
+	} `xml:"RESPONSE>ITEM_LIST>ITEM"`
+	// Old is how the calls below /msp fail, in a GENERIC_RETURN.
+	Old struct {
+		Number text `xml:"number,attr"`
+		Text   text `xml:",chardata"`
+	} `xml:"RETURN"`
+}
+
+func (r simpleReturn) item(key string) string {
+	for _, item := range r.Items {
+		if string(item.Key) == key {
+			return string(item.Value)
+		}
+	}
+	return ""
+}
+
+// apiError is Qualys's own account of what went wrong.
+type apiError struct {
+	code   int
+	text   text
+	status int
+}
+
+func (e *apiError) Error() string {
+	if e.code == 0 {
+		return fmt.Sprintf("Qualys says: %s", e.text)
+	}
+	return fmt.Sprintf("Qualys error %d: %s", e.code, e.text)
+}
+
+// declined reports whether err is an answer of Qualys's, as opposed to a wait or an outage.
+func declined(err error) bool {
+	_, throttled := workflow.IsThrottled(err)
+	api, ok := errors.AsType[*apiError](err)
+	return !throttled && (ok && api.status < http.StatusInternalServerError || vendors.StatusCode(err)/100 == 4)
+}
+
+func newDecoder(r io.Reader) *xml.Decoder {
+	decoder := xml.NewDecoder(r)
+	decoder.CharsetReader = charset.NewReaderLabel
+	return decoder
+}
+
+// openRoot reads up to a document's first element.
+func openRoot(decoder *xml.Decoder) (xml.StartElement, error) {
+	for {
+		token, err := decoder.Token()
+		if start, ok := token.(xml.StartElement); ok || err != nil {
+			return start, err
+		}
+	}
+}
+
+// parseReturn reads a body as a simpleReturn, if it is one.
+func parseReturn(body []byte) (r simpleReturn, ok bool) {
+	if !bytes.HasPrefix(bytes.TrimLeft(body, "\ufeff \t\r\n"), []byte("<")) {
+		return r, false
+	}
+	decoder := newDecoder(bytes.NewReader(body))
+	root, err := openRoot(decoder)
+	if err != nil || root.Name.Local != "SIMPLE_RETURN" && root.Name.Local != "GENERIC_RETURN" {
+		return r, false
+	}
+	_ = decoder.DecodeElement(&r, &root) // the head of a long one still gives its code
+	r.Code, r.Text = cmp.Or(r.Code, r.Old.Number), cmp.Or(r.Text, r.Old.Text)
+	return r, true
+}
+
+// inspect finds the errors that Qualys sends with status 200, and tells its throttling from them.
+func inspect(reply *vendors.Reply) error {
+	answer, _ := parseReturn(reply.Body)
+	code, _ := strconv.Atoi(string(answer.Code))
+	var err error = &apiError{code, cmp.Or(answer.Text, text(reply.Excerpt())), reply.Status}
+	switch {
+	case code == codeRate || code == codeConcurrency || code == 0 && reply.Status == http.StatusConflict:
+		// A block for concurrency names no wait, and the call backs off.
+		seconds, _ := strconv.ParseUint(cmp.Or(reply.Header.Get("X-RateLimit-ToWait-Sec"), answer.item("SECONDS_TO_WAIT")), 10, 32)
+		return workflow.Throttled(err, time.Duration(seconds)*time.Second)
+	case len(answer.Items) == 0 && busy.MatchString(string(answer.Text)):
+		return workflow.Throttled(err, 0)
+	case code == 0 || reply.Status == http.StatusTooManyRequests:
+		return nil
+	case reply.Status >= http.StatusInternalServerError:
+		return err
+	case code/100 == codesOfAccount || reply.Status == http.StatusUnauthorized || reply.Status == http.StatusForbidden:
+		return fmt.Errorf("%w: %w", vendors.ErrDenied, err)
+	case code/100 == codesOfRequest || reply.Status == http.StatusBadRequest:
+		return workflow.Permanent(workflow.Refused(err))
+	}
+	return err
+}
+
+// call returns the request for an action on "scan", "report" or another resource.
+func call(method, version, resource, action string, params url.Values) vendors.Request {
+	all := url.Values{"action": {action}}
+	for name, values := range params {
+		all[name] = values
+	}
+	request := vendors.Request{Method: method, Path: "/api/{}/fo/" + resource + "/", Args: []string{version}}
+	if method == http.MethodGet {
+		return request.WithQuery(all)
+	}
+	return request.WithForm(all)
+}
+
+// write sends a request that is answered with a simpleReturn.
+func (s *Scanner) write(ctx context.Context, request vendors.Request) (simpleReturn, error) {
+	reply, err := s.client.Do(ctx, request)
+	if err != nil {
+		return simpleReturn{}, err
+	}
+	answer, ok := parseReturn(reply.Body)
+	if !ok {
+		return answer, errors.New("the reply is not Qualys's SIMPLE_RETURN: " + reply.Excerpt())
+	}
+	return answer, nil
+}
+
+// start launches a scan or a report, and returns the item of the answer that names it.
+func (s *Scanner) start(ctx context.Context, request vendors.Request, key string) (string, error) {
+	answer, err := s.write(ctx, request)
+	if _, coded := errors.AsType[*apiError](err); coded && declined(err) && !workflow.IsRefused(err) {
+		// A code that is not known to mean that nothing happened: the task is looked for, and then the step fails.
+		return "", workflow.Permanent(err)
+	}
+	id := answer.item(key)
+	if err == nil && id == "" {
+		err = fmt.Errorf("the answer to the launch has no %s: %w", key, &apiError{text: answer.Text})
+	}
+	return id, err
+}
+
+// eachElement streams a reply that must have the given root, and passes on its elements of one name.
+func eachElement[T any](ctx context.Context, client *vendors.Client, request vendors.Request, root, name string, each func(T)) error {
+	reply, err := client.Open(ctx, request)
+	if err != nil {
+		return err
+	}
+	defer reply.Close()
+	decoder := newDecoder(reply)
+	if start, err := openRoot(decoder); err != nil || start.Name.Local != root {
+		return fmt.Errorf("the reply is not Qualys's %s: %w", root, cmp.Or(err, fmt.Errorf("it begins with <%.40s>", start.Name.Local)))
+	}
+	for {
+		token, err := decoder.Token()
+		switch token := token.(type) {
+		case xml.StartElement:
+			if token.Name.Local == name {
+				var element T
+				if err = decoder.DecodeElement(&element, &token); err == nil {
+					each(element)
+				}
+			}
+		case xml.EndElement:
+			if token.Name.Local == root {
+				return nil
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("read the %s: %w", root, err)
+		}
+	}
+}

@@ -1,0 +1,152 @@
+package tenable
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/tarry-go/tarry/vendors"
+	"github.com/tarry-go/tarry/workflow"
+)
+
+var (
+	errNoScanAPI = workflow.Permanent(workflow.Refused(errors.New(
+		"this edition of Nessus does not let its API create or launch scans: that takes Nessus Manager or Tenable Vulnerability Management")))
+	errExportFailed = errors.New("the server could not make the export")
+)
+
+// inspect finds the errors that a reply's status does not tell.
+func inspect(reply *vendors.Reply) error {
+	var body struct{ Error, Status string }
+	if reply.Partial || json.Unmarshal(reply.Body, &body) != nil {
+		return nil //nolint:nilerr // Not an error object, so the status decides.
+	}
+	switch {
+	case reply.Status == http.StatusPreconditionFailed && bytes.Contains(reply.Body, []byte("API is not available")):
+		return errNoScanAPI
+	case body.Status == "error" && (reply.Status == http.StatusOK || reply.Status == http.StatusInternalServerError):
+		return fmt.Errorf("%w: %s", errExportFailed, reply.Excerpt())
+	case body.Error != "" && reply.Status/100 == 2:
+		return fmt.Errorf("an error came with status %d: %s", reply.Status, reply.Excerpt())
+	}
+	return nil
+}
+
+// id is an identifier that one product sends as a number and the other as a string.
+type id string
+
+func (i *id) UnmarshalJSON(data []byte) error {
+	var number json.Number
+	if json.Unmarshal(data, &number) == nil {
+		*i = id(number)
+		return nil
+	}
+	return json.Unmarshal(data, (*string)(i))
+}
+
+// number returns the id as a number, or 0 if it is none.
+func (i id) number() int64 {
+	n, _ := strconv.ParseInt(string(i), 10, 64)
+	return n
+}
+
+// eachOf streams the list under a key of the reply, and returns the rest of
+// the reply. The servers send null for an empty list.
+func eachOf[T any](ctx context.Context, client *vendors.Client, request vendors.Request, key string, each func(T)) (rest []byte, err error) {
+	reply, err := client.Open(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	defer reply.Close()
+	rest, err = vendors.Items(reply, []string{key}, func(data []byte) error {
+		var item T
+		if err := json.Unmarshal(data, &item); err != nil {
+			return err
+		}
+		each(item)
+		return nil
+	})
+	if err == nil || errors.Is(err, vendors.ErrNullItems) {
+		return rest, nil
+	}
+	return rest, fmt.Errorf("read %q in the reply to %s: %w", key, request.Path, err)
+}
+
+// details is what the server says of a configuration and of one of its runs.
+type details struct {
+	Info struct {
+		Name, Status, UUID string
+		// Archived results, those over 35 days old, list no hosts.
+		Archived bool `json:"is_archived"`
+	}
+	History []struct {
+		ID           int64 `json:"history_id"`
+		UUID, Status string
+	}
+	Notes json.RawMessage
+
+	hosts       int
+	done, total float64 // the progress of all hosts
+}
+
+// details describes the run with the given history id, or with zero the latest.
+func (s *Scanner) details(ctx context.Context, config string, history int64) (details, error) {
+	var d details
+	select {
+	case s.detailTurns <- struct{}{}:
+		defer func() { <-s.detailTurns }()
+	case <-ctx.Done():
+		return d, fmt.Errorf("wait to ask for the details of scan %s: %w", config, ctx.Err())
+	}
+	request := vendors.Get("/scans/{}", config)
+	if history != 0 {
+		request.Query = url.Values{"history_id": {strconv.FormatInt(history, 10)}}
+	}
+	type host struct{ ScanProgressCurrent, ScanProgressTotal float64 }
+	rest, err := eachOf(ctx, s.client, request, "hosts", func(h host) {
+		d.hosts++
+		d.done += h.ScanProgressCurrent
+		d.total += h.ScanProgressTotal
+	})
+	if err != nil && !errors.Is(err, vendors.ErrNoItems) { // a scan without hosts may lack the key
+		return d, err
+	}
+	if err := json.Unmarshal(rest, &d); err != nil {
+		return d, fmt.Errorf("read the details of scan %s: %w", config, err)
+	}
+	if d.Info.Status == "" {
+		return d, fmt.Errorf("the details of scan %s have no status", config)
+	}
+	return d, nil
+}
+
+func (d details) runs() []run {
+	runs := make([]run, 0, len(d.History)+1)
+	for _, h := range d.History {
+		runs = append(runs, run{ID: h.ID, UUID: h.UUID, Status: h.Status})
+	}
+	if len(runs) == 0 && d.Info.UUID != "" && d.Info.Status != statusEmpty {
+		runs = append(runs, run{UUID: d.Info.UUID, Status: d.Info.Status})
+	}
+	return runs
+}
+
+// remarks returns the server's first notes on a run, such as why it left out a target.
+func (d details) remarks() (text string) {
+	type note struct{ Title, Message string }
+	var notes []note
+	if json.Unmarshal(d.Notes, &notes) != nil {
+		var wrapped struct{ Note []note }
+		_ = json.Unmarshal(d.Notes, &wrapped) // notes only adorn a verdict
+		notes = wrapped.Note
+	}
+	for _, n := range notes[:min(len(notes), 3)] {
+		text += "; " + n.Title + ": " + n.Message
+	}
+	return text
+}

@@ -1,0 +1,162 @@
+package tenable
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+
+	"github.com/tarry-go/tarry/poller"
+	"github.com/tarry-go/tarry/vendors"
+	"github.com/tarry-go/tarry/workflow"
+)
+
+const (
+	statusEmpty     = "empty"
+	statusRunning   = "running"
+	statusPaused    = "paused"
+	statusCompleted = "completed"
+)
+
+// run is one launch of a configuration.
+type run struct {
+	ID           int64 // in the configuration's history
+	UUID, Status string
+
+	progress *float64
+	schedule string // the configuration's UUID
+}
+
+// ended takes a status that it does not know for one of work.
+func (r run) ended() bool {
+	return slices.Contains([]string{statusCompleted, "canceled", "cancelled", "stopped", "aborted", "imported"}, r.Status)
+}
+
+func (r run) word() string { return cmp.Or(r.Status, "not listed yet") }
+
+func runOf(runs []run, uuid string) run {
+	if i := slices.IndexFunc(runs, func(r run) bool { return r.UUID == uuid }); i >= 0 {
+		return runs[i]
+	}
+	return run{UUID: uuid}
+}
+
+func (s *Scanner) launch(ctx context.Context, scan *vendors.Scan, key string) (string, error) {
+	// An earlier launch may have come through after all, and a configuration gets only one.
+	if uuid, found, err := s.findLaunch(ctx, *scan, key); err != nil || found {
+		return uuid, workflow.Refused(err)
+	}
+	var reply struct {
+		UUID string `json:"scan_uuid"`
+	}
+	err := s.client.JSON(ctx, vendors.Post("/scans/{}/launch", scan.IDs[idConfig]), &reply)
+	switch {
+	case vendors.StatusCode(err) == http.StatusForbidden:
+		return "", workflow.Permanent(err)
+	case err == nil && reply.UUID == "":
+		return "", errors.New("the reply to the launch has no scan_uuid")
+	}
+	return reply.UUID, err
+}
+
+// findLaunch returns the configuration's first run. Any later one is a person's.
+func (s *Scanner) findLaunch(ctx context.Context, scan vendors.Scan, _ string) (string, bool, error) {
+	config := scan.IDs[idConfig]
+	runs, err := s.product.runs(ctx, config)
+	if err != nil {
+		return "", false, err
+	}
+	if len(runs) > 0 {
+		return slices.MinFunc(runs, func(a, b run) int { return cmp.Compare(a.ID, b.ID) }).UUID, true, nil
+	}
+	status, err := s.product.latestStatus(ctx, config)
+	if err == nil && status != statusEmpty {
+		err = fmt.Errorf("scan %s is %s, but lists no run yet", config, status)
+	}
+	return "", false, err
+}
+
+func (s *Scanner) poll(ctx context.Context, scan vendors.Scan, uuid string) (poller.Status, error) {
+	config := scan.IDs[idConfig]
+	r, err := s.product.watch(ctx, config, uuid)
+	switch {
+	case vendors.NotFound(err):
+		return poller.Gone("scan " + config + " has been deleted"), nil
+	case err != nil:
+		return poller.Status{}, err
+	case r.ended():
+		return s.verdict(ctx, config, r)
+	}
+	status := poller.Working()
+	if r.Status == statusPaused {
+		status = poller.Paused()
+	}
+	if r.progress != nil {
+		status = status.WithProgress(*r.progress)
+	}
+	return status.WithText(r.word()), nil
+}
+
+// verdict judges a run that has ended.
+func (s *Scanner) verdict(ctx context.Context, config string, r run) (poller.Status, error) {
+	d, err := s.details(ctx, config, 0)
+	if own := runOf(d.runs(), r.UUID); err == nil && d.Info.UUID != r.UUID {
+		if own.ID == 0 {
+			return poller.Status{}, fmt.Errorf("the details of scan %s do not have run %s yet", config, r.UUID)
+		}
+		d, err = s.details(ctx, config, own.ID)
+	}
+	switch {
+	case r.Status != statusCompleted: // its notes are welcome, but not needed
+		return poller.Failed("the scan ended as " + r.Status + d.remarks()), nil
+	case err != nil:
+		return poller.Status{}, err
+	case d.hosts == 0 && !d.Info.Archived:
+		return poller.Failed("nothing was scanned: the scan completed, but no host answered" + d.remarks()), nil
+	}
+	return poller.Done().WithText(r.Status), nil
+}
+
+// collectRun records the run's place in the history, without which an export is of the latest run.
+func (s *Scanner) collectRun(ctx context.Context, scan *vendors.Scan, uuid string) error {
+	runs, err := s.product.runs(ctx, scan.IDs[idConfig])
+	if err != nil {
+		return err
+	}
+	r := runOf(runs, uuid)
+	if r.ID == 0 {
+		return fmt.Errorf("run %s is not in the history of scan %s", uuid, scan.IDs[idConfig])
+	}
+	scan.SetID(idRun, uuid)
+	scan.SetID(idHistory, strconv.FormatInt(r.ID, 10))
+	return nil
+}
+
+// stop asks nicely, and uses force if the run is still winding down when it is called again.
+func (s *Scanner) stop(ctx context.Context, scan vendors.Scan, uuid string) error {
+	config := scan.IDs[idConfig]
+	// A stop names no run, so none is sent once ours has ended.
+	r, err := s.product.run(ctx, config, uuid)
+	switch {
+	case err != nil || r.ended():
+		return unlessNotFound(err)
+	case r.Status == "stopping" || r.Status == "publishing":
+		err = s.product.forceStop(ctx, config, r)
+	default:
+		err = s.client.JSON(ctx, vendors.Post("/scans/{}/stop", config), nil)
+	}
+	if err != nil && vendors.StatusCode(err) != http.StatusConflict { // a conflict is about the status, which is read next
+		return err
+	}
+	switch r, err = s.product.run(ctx, config, uuid); {
+	case err != nil || r.ended():
+		return unlessNotFound(err)
+	case r.Status == statusPaused:
+		// Resuming it first would send traffic that a person has chosen to hold back.
+		return fmt.Errorf("scan %s is paused, and the server does not stop a paused scan: end it in Tenable's console", config)
+	}
+	return fmt.Errorf("scan %s is still %s", config, r.word())
+}
