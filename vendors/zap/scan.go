@@ -1,0 +1,81 @@
+package zap
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+
+	"github.com/tarry-go/tarry/poller"
+	"github.com/tarry-go/tarry/steps"
+	"github.com/tarry-go/tarry/vendors"
+	"github.com/tarry-go/tarry/workflow"
+)
+
+func (s *Scanner) crawlStep() vendors.Step {
+	// Without subtreeOnly the crawl would go to the host's other ports, and to
+	// the domains that ZAP counts as always in scope.
+	task := s.task(spider, func(vendors.Scan) url.Values { return url.Values{"subtreeOnly": {"true"}} })
+	task.Collect = func(ctx context.Context, scan *vendors.Scan, id string) error {
+		scan.SetID(string(spider), id)
+		if err := s.answered(ctx, id); err != nil {
+			return err
+		}
+		return s.noteNext(ctx, scan, ascan)
+	}
+	return steps.Remote("crawl", task)
+}
+
+// answered fails if no request of a crawl got a reply. The crawl finishes all
+// the same, and the site tree may still hold the target from an earlier one.
+func (s *Scanner) answered(ctx context.Context, id string) error {
+	type page struct{ ReasonNotProcessed string }
+	parts, err := view[[]struct{ URLsInScope, URLsIOError []page }](ctx, s, "spider/view/fullResults", url.Values{"scanId": {id}})
+	if err != nil {
+		return err
+	}
+	reason := "the crawl fetched no page"
+	for _, part := range parts {
+		if len(part.URLsInScope) > 0 {
+			return nil
+		}
+		if len(part.URLsIOError) > 0 {
+			reason = "the target did not answer ZAP: " + cmp.Or(part.URLsIOError[0].ReasonNotProcessed, "I/O error")
+		}
+	}
+	return workflow.Permanent(errors.New("nothing was scanned: " + reason))
+}
+
+func (s *Scanner) attackStep() vendors.Step {
+	task := s.task(ascan, func(scan vendors.Scan) url.Values {
+		form := url.Values{"recurse": {"true"}}
+		if policy := s.options(scan).Template; policy != "" {
+			form.Set("scanPolicyName", policy)
+		}
+		return form
+	})
+	task.Collect = func(_ context.Context, scan *vendors.Scan, id string) error {
+		scan.SetID(string(ascan), id)
+		return nil
+	}
+	return steps.Remote("attack", task)
+}
+
+// passiveStep waits until the passive scanner has read all that was fetched.
+// There is nothing to start or stop.
+func (s *Scanner) passiveStep() vendors.Step {
+	return steps.Remote("passive", vendors.Task{
+		Create:     func(context.Context, *vendors.Scan, string) (string, error) { return "backlog", nil },
+		Cancel:     func(context.Context, vendors.Scan, string) error { return nil },
+		Idempotent: true,
+		Poll: func(ctx context.Context, _ vendors.Scan, _ string) (poller.Status, error) {
+			left, err := s.backlog(ctx)
+			return poller.DoneIf(left == 0).WithText(fmt.Sprintf("%d records to scan", left)), err
+		},
+	})
+}
+
+func (s *Scanner) backlog(ctx context.Context) (number, error) {
+	return view[number](ctx, s, "pscan/view/recordsToScan", nil)
+}
