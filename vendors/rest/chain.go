@@ -1,0 +1,172 @@
+package rest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tarry-go/tarry/poller"
+	"github.com/tarry-go/tarry/steps"
+	"github.com/tarry-go/tarry/vendors"
+	"github.com/tarry-go/tarry/workflow"
+)
+
+// prepare returns the steps that make the resources, and the clean-up that removes them, if any.
+func (c *compiler) prepare(s *Scanner, resources []Resource) (list []vendors.Step, cleanup func(context.Context, *vendors.Scan) error) {
+	var removable []*task
+	for i, r := range resources {
+		key := "prepare." + strconv.Itoa(i)
+		t := c.task(s, key, r.Name+"_id", r.Create, r.Find)
+		engine := vendors.Task{
+			Create:     t.create,
+			Poll:       func(context.Context, vendors.Scan, string) (poller.Status, error) { return poller.Done(), nil },
+			Collect:    t.record,
+			Cancel:     t.remove,
+			Idempotent: t.idempotent,
+			Repeatable: r.Repeatable,
+		}
+		if r.Find != nil {
+			engine.Find = t.find
+		}
+		if r.Remove != nil {
+			t.stop = c.call(key+".remove", *r.Remove, []string{"id", t.name})
+			t.stop.rename(t.name, "id")
+			t.stop.writes = true
+			removable = append(removable, t)
+		}
+		if r.Name == "scan" {
+			c.fail(key+".name", "{scan_id} already has another meaning")
+		}
+		c.define(key+".name", t.name)
+		list = append(list, steps.Remote(r.Name, engine))
+	}
+	if len(removable) == 0 {
+		return list, nil
+	}
+	return list, func(ctx context.Context, scan *vendors.Scan) error {
+		for _, t := range slices.Backward(removable) {
+			if id, made := scan.IDs[t.name]; made {
+				if err := t.remove(ctx, *scan, id); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}
+}
+
+// record makes a task's id a placeholder for later calls.
+func (t *task) record(_ context.Context, scan *vendors.Scan, id string) error {
+	remember(scan, t.name, t.about(*scan, id).id)
+	return nil
+}
+
+func (t *task) remove(ctx context.Context, scan vendors.Scan, id string) error {
+	if t.stop == nil {
+		return nil
+	}
+	v := t.about(scan, id)
+	if _, err := t.do(ctx, t.stop, &v); !vendors.NotFound(err) && !errors.Is(err, errGone) {
+		return err
+	}
+	return nil
+}
+
+func (c *compiler) scan(s *Scanner, from Scan) vendors.Step {
+	t := c.task(s, "scan", "scan_id", from.Create, from.Find)
+	s.scan = t
+	engine := c.polled(t, "scan", from.Poll, from.Cancel)
+	engine.Repeatable, engine.Collect = from.Repeatable, t.record
+	c.known = append(c.known, t.name)
+
+	keep := map[string]path{}
+	for _, name := range slices.Sorted(maps.Keys(from.Keep)) {
+		c.define("scan.keep."+name, name)
+		if keep[name] = c.path("scan.keep."+name, from.Keep[name]); !keep[name].isSet() {
+			c.fail("scan.keep."+name, "needs a path into the poll's reply")
+		}
+	}
+	if len(keep) > 0 {
+		engine.Collect = func(ctx context.Context, scan *vendors.Scan, id string) error {
+			v := t.about(*scan, id)
+			doc, err := t.finished(ctx, &v)
+			if err != nil {
+				return err
+			}
+			for name, p := range keep {
+				kept, err := t.idOf(p.in(doc), p.text)
+				if err != nil {
+					return workflow.Permanent(fmt.Errorf("keep %s: %w", name, err))
+				}
+				remember(scan, name, kept)
+			}
+			return t.record(ctx, scan, id)
+		}
+	}
+	return steps.Remote("scan", engine)
+}
+
+func (c *compiler) report(s *Scanner, from Report) vendors.Step {
+	const key = "report.download"
+	d := from.Download
+	if !from.Create.isSet() && !from.Poll.isSet() && from.Find == nil && from.Cancel == nil && d.Link == "" {
+		download := c.call(key, d.Call, nil)
+		return steps.Do("report", func(ctx context.Context, scan *vendors.Scan) error {
+			v := s.values(*scan)
+			return s.download(ctx, download.request(&v), d.Anonymous)
+		})
+	}
+	t := c.task(s, "report", "report_id", from.Create, from.Find)
+	engine := c.polled(t, "report", from.Poll, from.Cancel)
+	switch {
+	case d.Link != "" && d.isSet():
+		c.fail(key+".link", "a download is either a call or a link, not both")
+	case d.Link == "" && d.Suffix != "":
+		c.fail(key+".suffix", "is for choosing a link")
+	case d.Link != "":
+		links, suffix := c.path(key+".link", d.Link), c.template(key+".suffix", d.Suffix, c.known)
+		engine.Collect = func(ctx context.Context, scan *vendors.Scan, id string) error {
+			link, err := t.link(ctx, t.about(*scan, id), links, suffix)
+			if err != nil {
+				return err
+			}
+			return s.download(ctx, vendors.Request{Link: link}, d.Anonymous)
+		}
+	default:
+		download := c.call(key, d.Call, []string{"id", t.name})
+		download.rename(t.name, "id")
+		engine.Collect = func(ctx context.Context, scan *vendors.Scan, id string) error {
+			v := t.about(*scan, id)
+			return s.download(ctx, download.request(&v), d.Anonymous)
+		}
+	}
+	return steps.Remote("report", engine)
+}
+
+func (s *Scanner) download(ctx context.Context, request vendors.Request, anonymous bool) error {
+	request.Anonymous = anonymous
+	return s.client.DownloadReport(ctx, request)
+}
+
+// link asks for a report's link just before it is used, as links expire and may be secret.
+func (t *task) link(ctx context.Context, v values, links path, suffix template) (string, error) {
+	doc, err := t.finished(ctx, &v)
+	if err != nil {
+		return "", err
+	}
+	ending := strings.ToLower(suffix.render(&v))
+	for _, link := range links.in(doc).Array() {
+		if u, err := url.Parse(link.Str); err == nil && link.Str != "" && strings.HasSuffix(strings.ToLower(u.Path), ending) {
+			return link.Str, nil
+		}
+	}
+	if ending != "" {
+		return "", workflow.Permanent(fmt.Errorf("the reply has no link at %q that ends with %q", links.text, ending))
+	}
+	return "", workflow.Permanent(fmt.Errorf("the reply has no link at %q", links.text))
+}

@@ -1,0 +1,262 @@
+package rest
+
+import (
+	"time"
+
+	"github.com/tarry-go/tarry/vendors"
+)
+
+// Config describes a JSON API. Only URL and the scan's Create and Poll are required.
+type Config struct {
+	vendors.Settings `yaml:",inline"`
+
+	// Headers and Query go with every request, as they stand. Their values are
+	// masked as secrets, unless they are short or plainly something else.
+	Headers map[string]string `yaml:"headers"`
+	Query   map[string]string `yaml:"query"`
+	// Username and Password are sent as basic authentication, unless Login
+	// uses them as {username} and {password}.
+	Username string `yaml:"username"`
+	Password string `yaml:"password"`
+	// Secrets are further texts to mask, such as a key that is part of a path.
+	Secrets []string `yaml:"secrets"`
+	Login   *Login   `yaml:"login"`
+	Errors  *Errors  `yaml:"errors"`
+	// Check is a harmless call that succeeds only with good credentials.
+	Check *Call `yaml:"check"`
+
+	// Prepare lists what must be made at the vendor before a scan can start.
+	Prepare []Resource `yaml:"prepare"`
+	Scan    Scan       `yaml:"scan"`
+	Result  *Result    `yaml:"result"`
+	Report  *Report    `yaml:"report"`
+}
+
+// Call is one request. Exactly one of the methods is set, to a path that
+// follows the vendor's URL. The path and all values may hold placeholders.
+type Call struct {
+	Get    string `yaml:"get"`
+	Post   string `yaml:"post"`
+	Put    string `yaml:"put"`
+	Patch  string `yaml:"patch"`
+	Delete string `yaml:"delete"`
+
+	Query   map[string]string `yaml:"query"`
+	Headers map[string]string `yaml:"headers"`
+	// JSON is the body: anything that package json can encode.
+	JSON any `yaml:"json"`
+	// Form is a URL-encoded body, in place of JSON.
+	Form map[string]string `yaml:"form"`
+}
+
+// Scan is the task that scans a target. Its id is {scan_id} to later calls.
+type Scan struct {
+	vendors.Timing `yaml:",inline"`
+
+	Create Create  `yaml:"create"`
+	Find   *Find   `yaml:"find"`
+	Poll   Poll    `yaml:"poll"`
+	Cancel *Cancel `yaml:"cancel"`
+	// Repeatable says that a second scan does no harm.
+	Repeatable bool `yaml:"repeatable"`
+	// Keep makes placeholders for later calls, of paths into the finished scan's poll reply.
+	Keep map[string]string `yaml:"keep"`
+}
+
+// Report is the task that makes a report. With Download alone, the report is
+// fetched in one call.
+type Report struct {
+	vendors.ReportTiming `yaml:",inline"`
+
+	Create   Create   `yaml:"create"`
+	Find     *Find    `yaml:"find"`
+	Poll     Poll     `yaml:"poll"`
+	Download Download `yaml:"download"`
+	Cancel   *Cancel  `yaml:"cancel"`
+}
+
+// Resource is something that one call makes and that needs no waiting for,
+// such as a target. Its id is {NAME_id} to later calls.
+type Resource struct {
+	Name   string `yaml:"name"`
+	Create Create `yaml:"create"`
+	Find   *Find  `yaml:"find"`
+	// Repeatable says that a second one does no harm.
+	Repeatable bool `yaml:"repeatable"`
+	// Remove, if set, deletes it once the run is over, however it ended.
+	Remove *Call `yaml:"remove"`
+}
+
+// Create starts a task. At least one of ID and IDHeader is set.
+type Create struct {
+	Call `yaml:",inline"`
+	// ID is the path of the task's id in the reply.
+	ID string `yaml:"id"`
+	// IDHeader names a header, such as Location, whose last segment is the id. It is tried first.
+	IDHeader string `yaml:"id_header"`
+	// Idempotent sends the key as Idempotency-Key, and lets the call be sent
+	// again when its outcome is unknown.
+	Idempotent bool `yaml:"idempotent"`
+}
+
+// Find looks for the task of a create whose outcome is unknown.
+type Find struct {
+	Call `yaml:",inline"`
+	// ID is the path of the task's id. It goes through a list as in "scans.0.id".
+	ID string `yaml:"id"`
+	// Match picks the item of that list whose fields, by path, have these values.
+	Match map[string]string `yaml:"match"`
+	Pages *Pages            `yaml:"pages"`
+}
+
+// Poll asks how a task is. At least one of Status and Progress is set.
+type Poll struct {
+	Call `yaml:",inline"`
+	// Status is the path of the task's status. Without it, a task is done at full progress.
+	Status string `yaml:"status"`
+	// Done, Failed, Paused and Gone list values of the status, in any letter
+	// case. Numbers and booleans are given as text. Any other value means working.
+	Done   []string `yaml:"done"`
+	Failed []string `yaml:"failed"`
+	Paused []string `yaml:"paused"`
+	Gone   []string `yaml:"gone"`
+	// Progress is the path of a number from 0 to ProgressMax, where zero means 100.
+	Progress    string  `yaml:"progress"`
+	ProgressMax float64 `yaml:"progress_max"`
+	// Message is the path of the vendor's own words, such as why the task failed.
+	Message string `yaml:"message"`
+	// Require is the path of a value without which a finished task has failed,
+	// such as a count of scanned hosts. False, 0, null and empty count as none.
+	Require string `yaml:"require"`
+	Batch   *Batch `yaml:"batch"`
+}
+
+// Batch asks about the tasks {ids} in one call. Each item of its reply is read
+// like the reply to the [Poll], and a task that it lacks is asked about alone.
+type Batch struct {
+	Call `yaml:",inline"`
+	// Items is the path of the list of tasks, or of an object that has them by id.
+	Items string `yaml:"items"`
+	// ID is the path of the id within an item of a list. Empty means "id".
+	ID string `yaml:"id"`
+	// Status and Progress replace the poll's paths, where items have another shape.
+	Status   string `yaml:"status"`
+	Progress string `yaml:"progress"`
+	// Size is the most tasks in one call. Zero means 100.
+	Size int `yaml:"size"`
+	// Repeat sends id=1&id=2 in a query or form, in place of id=1,2.
+	Repeat bool `yaml:"repeat"`
+}
+
+// Cancel stops a task.
+type Cancel struct {
+	Call `yaml:",inline"`
+	// Confirm is for a vendor that takes a while to stop: the task counts as
+	// stopped only once a poll says that it has ended.
+	Confirm bool `yaml:"confirm"`
+}
+
+// Download fetches a report, by a call or by a Link.
+type Download struct {
+	Call `yaml:",inline"`
+	// Link is the path of a URL, or of a list of them, in the poll's reply.
+	Link string `yaml:"link"`
+	// Suffix picks the link whose path ends with it. It may hold placeholders.
+	Suffix string `yaml:"suffix"`
+	// Anonymous leaves out the credentials.
+	Anonymous bool `yaml:"anonymous"`
+}
+
+// Result fetches the findings.
+type Result struct {
+	vendors.Timing `yaml:",inline"`
+	Call           `yaml:",inline"`
+	// Items is the path of the list of findings. Empty means that the reply is the list.
+	Items string `yaml:"items"`
+	// NullIsEmpty takes null in place of the list for no findings, not for an error.
+	NullIsEmpty bool `yaml:"null_is_empty"`
+	// Total is the path of the number of findings on all pages. Fewer is an error.
+	Total  string `yaml:"total"`
+	Pages  *Pages `yaml:"pages"`
+	Fields Fields `yaml:"fields"`
+	// Severities maps the vendor's values, in any letter case, to ours.
+	Severities map[string]vendors.Severity `yaml:"severities"`
+}
+
+// Fields are the paths of the parts of a [vendors.Finding] within an item. An
+// empty one stands for its own name. In a path, "*" is every item of a list.
+type Fields struct {
+	Title    string `yaml:"title"`
+	Severity string `yaml:"severity"`
+	// Host may lead to a URL or to host:port. Without it, the host is the target's.
+	Host        string `yaml:"host"`
+	Port        string `yaml:"port"`
+	Protocol    string `yaml:"protocol"`
+	Rule        string `yaml:"rule"`
+	Location    string `yaml:"location"`
+	CVEs        string `yaml:"cves"`
+	CVSS        string `yaml:"cvss"`
+	Description string `yaml:"description"`
+	Solution    string `yaml:"solution"`
+}
+
+// Paging is a way of asking for the next page.
+type Paging string
+
+// The ways of paging.
+const (
+	ByNumber Paging = "number" // 1, 2, 3… up to an empty page
+	ByOffset Paging = "offset" // the count of items so far, up to an empty page
+	ByCursor Paging = "cursor" // a value from the last page, while it has one
+	ByLink   Paging = "link"   // a URL from the last page, while it has one
+)
+
+// Pages says how a list goes on past its first reply.
+type Pages struct {
+	By Paging `yaml:"by"`
+	// Param is the query parameter for the number, offset or cursor. Without
+	// it, the call must hold {page}.
+	Param string `yaml:"param"`
+	// Next is the path of the cursor or link. Without it, a link is taken from the Link header.
+	Next string `yaml:"next"`
+	// First is the first number or offset. Nil means 1 for a number, and 0 for an offset.
+	First *int `yaml:"first"`
+}
+
+// Login gets a token, at first use and again when it expires or is turned down.
+// Exactly one of Token, TokenHeader and TokenCookie says where the reply has it.
+type Login struct {
+	Call        `yaml:",inline"`
+	Token       string `yaml:"token"`
+	TokenHeader string `yaml:"token_header"`
+	TokenCookie string `yaml:"token_cookie"`
+	// ExpiresIn is the path of the token's lifetime in seconds, and Lifetime
+	// stands in where the reply has none.
+	ExpiresIn string        `yaml:"expires_in"`
+	Lifetime  time.Duration `yaml:"lifetime"`
+	// Send says where {token} goes. Empty means where it came from, or for
+	// Token in "Authorization: Bearer {token}".
+	Send Send `yaml:"send"`
+}
+
+// Send is what a login adds to every request.
+type Send struct {
+	Headers map[string]string `yaml:"headers"`
+	Query   map[string]string `yaml:"query"`
+}
+
+// Errors reads an error code from the body of every reply, whatever its HTTP
+// status. A reply without the code is judged by its status.
+type Errors struct {
+	// Code and Message are paths.
+	Code    string `yaml:"code"`
+	Message string `yaml:"message"`
+	// OK lists the codes that are no error. If it is set, all others are one.
+	OK []string `yaml:"ok"`
+	// The codes that stand for a 400, a 401, a 403, a 404 and a 429.
+	Invalid   []string `yaml:"invalid"`
+	Expired   []string `yaml:"expired"`
+	Denied    []string `yaml:"denied"`
+	Gone      []string `yaml:"gone"`
+	Throttled []string `yaml:"throttled"`
+}

@@ -1,0 +1,140 @@
+package rest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/tarry-go/tarry/vendors"
+)
+
+var errFound = errors.New("found")
+
+// finder is a compiled [Find]. A wrong hit adopts someone else's task and a
+// wrong miss starts a second one, so any reply that is not plainly one or the
+// other is an error.
+type finder struct {
+	list   list
+	inList bool // otherwise the reply is about one task
+	id     path // within an item
+	match  []condition
+	// filters are the parameters that carry the key. An item with a field of
+	// such a name shows whether the vendor has heeded the parameter.
+	filters []path
+}
+
+type condition struct {
+	field path
+	value template
+}
+
+func (c *compiler) finder(key string, from Find) *finder {
+	f := &finder{id: c.path(key+".id", from.ID), list: c.list(key, from.Call, from.Pages, []string{"key"})}
+	if at := slices.Index(f.id.keys, "0"); at >= 0 {
+		f.inList, f.list.items, f.id = true, pathOf(f.id.keys[:at]), pathOf(f.id.keys[at+1:])
+		f.list.nullIsEmpty = true
+	}
+	for _, name := range slices.Sorted(maps.Keys(from.Match)) {
+		at := key + ".match." + name
+		f.match = append(f.match, condition{c.path(at, name), c.template(at, from.Match[name], slices.Concat(c.known, []string{"key"}))})
+	}
+	for _, parameter := range slices.Concat(f.list.call.query, f.list.call.form) {
+		if slices.Contains(parameter.value.names, "key") {
+			f.filters = append(f.filters, pathOf([]string{parameter.name}))
+		}
+	}
+	switch {
+	case from.ID == "":
+		c.fail(key+".id", "is required: the path of the id in the reply, such as scans.0.id")
+	case !f.inList && from.Pages != nil:
+		c.fail(key+".id", "must go through a list, as in scans.0.id, for there to be pages")
+	case !f.holds("key") && !slices.ContainsFunc(c.known, func(name string) bool { return strings.HasSuffix(name, "_id") && f.holds(name) }):
+		c.fail(key, "must hold {key} or the id of an earlier step, or it would find other runs' tasks")
+	}
+	return f
+}
+
+func (f *finder) holds(name string) bool {
+	return f.list.call.holds(name) || slices.ContainsFunc(f.match, func(m condition) bool { return slices.Contains(m.value.names, name) })
+}
+
+func (t *task) find(ctx context.Context, scan vendors.Scan, key string) (id string, found bool, err error) {
+	f, v := t.finder, t.values(scan)
+	v.key = key
+	var doubt error
+	consider := func(item string) error {
+		ours, err := f.isOurs(item, &v)
+		if !ours {
+			if doubt == nil {
+				doubt = err
+			}
+			return nil
+		}
+		given, err := t.idOf(f.id.in(item), f.id.text)
+		if err != nil {
+			return err
+		}
+		id = t.adopt(given)
+		return errFound
+	}
+	if f.inList {
+		err = t.each(ctx, &f.list, v, consider)
+	} else {
+		err = t.findOne(ctx, &v, consider)
+	}
+	switch {
+	case errors.Is(err, errFound):
+		return id, true, nil
+	case err != nil:
+		return "", false, err
+	}
+	return "", false, doubt
+}
+
+// findOne asks for a single task, of which a 404 or a null says that there is none.
+func (t *task) findOne(ctx context.Context, v *values, consider func(item string) error) error {
+	reply, err := t.do(ctx, t.finder.list.call, v)
+	if vendors.NotFound(err) || errors.Is(err, errGone) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	doc, err := document(reply)
+	if err != nil {
+		return err
+	}
+	keys := t.finder.id.keys
+	for n := range len(keys) + 1 {
+		if r := pathOf(keys[:n]).in(doc); r.Exists() && r.Type == gjson.Null {
+			return nil
+		}
+	}
+	return consider(doc)
+}
+
+// isOurs reports whether an item is the task. Its error is a reason to trust no miss.
+func (f *finder) isOurs(item string, v *values) (bool, error) {
+	for _, m := range f.match {
+		field := m.field.in(item)
+		if !field.Exists() {
+			return false, fmt.Errorf("a listed task has no %q to match", m.field.text)
+		}
+		if text, _ := scalar(field); text != m.value.render(v) {
+			return false, nil
+		}
+	}
+	if len(f.match) > 0 {
+		return true, nil
+	}
+	for _, filter := range f.filters {
+		if text, ok := scalar(filter.in(item)); ok && !strings.Contains(text, v.key) {
+			return false, fmt.Errorf("the vendor ignores the parameter %q and lists other tasks: give find a match", filter.text)
+		}
+	}
+	return true, nil
+}

@@ -1,0 +1,148 @@
+package rest
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/tarry-go/tarry/vendors"
+)
+
+// path leads to a value in a JSON document. The zero value leads nowhere.
+type path struct {
+	text  string   // as configured
+	keys  []string // none for the document itself
+	query string   // for gjson
+}
+
+// path compiles keys and indexes joined by dots. "." is the document itself,
+// and `\.` a dot within a key.
+func (c *compiler) path(key, text string) path {
+	switch text {
+	case "":
+		return path{}
+	case ".":
+		return pathOf(nil)
+	}
+	keys := strings.Split(strings.ReplaceAll(text, `\.`, "\x00"), ".")
+	for i, k := range keys {
+		if k == "" || k == "$" || strings.HasSuffix(k, "]") && strings.Contains(k, "[") {
+			c.fail(key, "%q is not a dotted path, such as data.scans.0.id", text)
+		}
+		keys[i] = strings.ReplaceAll(k, "\x00", ".")
+	}
+	return pathOf(keys)
+}
+
+// listPath compiles the path of a list, where empty means the document itself.
+func (c *compiler) listPath(key, text string) path {
+	if text == "" {
+		return pathOf(nil)
+	}
+	p := c.path(key, text)
+	if slices.Contains(p.keys, "*") {
+		c.fail(key, `%q must lead to one list, so it cannot hold "*"`, text)
+	}
+	return p
+}
+
+func pathOf(keys []string) path {
+	if len(keys) == 0 {
+		return path{text: ".", query: "@this"}
+	}
+	parts := make([]string, len(keys))
+	for i, k := range keys {
+		if parts[i] = gjson.Escape(k); k == "*" {
+			parts[i] = "#"
+		}
+	}
+	if parts[len(parts)-1] == "#" {
+		return pathOf(keys[:len(keys)-1]) // every item of a list is the list
+	}
+	return path{text: strings.Join(keys, "."), keys: keys, query: strings.Join(parts, ".")}
+}
+
+func (p path) isSet() bool { return p.query != "" }
+
+// in returns the value in a valid document. It is a slice of doc, so clone it to keep it.
+func (p path) in(doc string) gjson.Result {
+	if p.query == "" {
+		return gjson.Result{}
+	}
+	return gjson.Get(doc, p.query)
+}
+
+// document returns a reply's body if it is JSON. gjson does not check, and
+// would find a status in half a reply.
+func document(reply *vendors.Reply) (string, error) {
+	if !json.Valid(reply.Body) {
+		return "", fmt.Errorf("the reply is not JSON: %q", reply.Excerpt())
+	}
+	return string(reply.Body), nil
+}
+
+// scalar returns a string, number or boolean as text, with every digit kept.
+func scalar(r gjson.Result) (text string, ok bool) {
+	switch r.Type {
+	case gjson.String:
+		return r.Str, true
+	case gjson.Number, gjson.True, gjson.False:
+		return r.Raw, true
+	}
+	return "", false
+}
+
+// number reads 42, "42" and "42%".
+func number(r gjson.Result) (n float64, ok bool) {
+	if r.Type != gjson.String {
+		return r.Num, r.Type == gjson.Number
+	}
+	text := strings.TrimSpace(strings.TrimSuffix(strings.TrimSpace(r.Str), "%"))
+	n, err := strconv.ParseFloat(text, 64)
+	return n, err == nil && n-n == 0 // neither NaN nor infinite
+}
+
+// isSomething reports whether a value is other than missing, null, false, 0 or empty.
+func isSomething(r gjson.Result) bool {
+	if r.Type == gjson.JSON {
+		return strings.TrimSpace(r.Raw[1:len(r.Raw)-1]) != ""
+	}
+	text, _ := scalar(r)
+	return !slices.Contains([]string{"", "0", "false"}, canonical(text))
+}
+
+// canonical returns the spelling under which statuses, codes and severities are compared.
+func canonical(text string) string {
+	text = strings.ToLower(strings.TrimSpace(text))
+	if whole, fraction, found := strings.Cut(text, "."); found && strings.Trim(fraction, "0") == "" && isNumber(text) {
+		return whole
+	}
+	return text
+}
+
+func isNumber(text string) bool {
+	return text != "" && (text[0] == '-' || isDigit(text[0])) && isDigit(text[len(text)-1]) && json.Valid([]byte(text))
+}
+
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+
+// meanings tells what the values of a status, code or severity stand for.
+type meanings[T comparable] map[string]T
+
+func (m meanings[T]) add(c *compiler, key string, meaning T, values ...string) {
+	for _, value := range values {
+		if earlier, taken := m[canonical(value)]; taken && earlier != meaning {
+			c.fail(key, "%q is given two meanings", value)
+		}
+		m[canonical(value)] = meaning
+	}
+}
+
+func (m meanings[T]) of(text string) (meaning T, known bool) {
+	meaning, known = m[canonical(text)]
+	return meaning, known
+}

@@ -1,0 +1,261 @@
+package rest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/tarry-go/tarry/poller"
+	"github.com/tarry-go/tarry/vendors"
+)
+
+// goneAfter is how long a task must be answered with 404 to count as gone,
+// unless settle is set. One 404 may come from a proxy, or from a replica that
+// has yet to hear of the task.
+const goneAfter = 2 * time.Second
+
+// reading says how to tell a task's status from a document.
+type reading struct {
+	status, progress, message, require path
+
+	states      meanings[poller.State]
+	progressMax float64
+}
+
+func (c *compiler) reading(key string, p Poll) reading {
+	r := reading{
+		status:      c.path(key+".status", p.Status),
+		progress:    c.path(key+".progress", p.Progress),
+		message:     c.path(key+".message", p.Message),
+		require:     c.path(key+".require", p.Require),
+		states:      meanings[poller.State]{},
+		progressMax: cmp.Or(p.ProgressMax, 100),
+	}
+	r.states.add(c, key+".done", poller.StateDone, p.Done...)
+	r.states.add(c, key+".failed", poller.StateFailed, p.Failed...)
+	r.states.add(c, key+".paused", poller.StatePaused, p.Paused...)
+	r.states.add(c, key+".gone", poller.StateGone, p.Gone...)
+	switch {
+	case p.Status == "" && p.Progress == "":
+		c.fail(key+".status", "a poll needs status or progress, the path of either in its reply")
+	case p.Status == "" && len(r.states) > 0:
+		c.fail(key+".status", "is required with done, failed, paused or gone: the path of the value that they list")
+	case p.Status != "" && len(p.Done) == 0:
+		c.fail(key+".done", "is required with status: the values that mean success")
+	case !(r.progressMax > 0):
+		c.fail(key+".progress_max", "%v is not above zero", p.ProgressMax)
+	}
+	return r
+}
+
+// read returns the status in a document, whose text is still a slice of it.
+func (r *reading) read(doc string) (poller.Status, error) {
+	var status poller.Status
+	given := r.progress.in(doc)
+	progress, hasProgress := number(given)
+	if !strings.Contains(given.Str, "%") {
+		progress = progress / r.progressMax * 100
+	}
+	if hasProgress && progress >= 0 {
+		status = status.WithProgress(progress)
+	}
+	if r.status.isSet() {
+		word, ok := scalar(r.status.in(doc))
+		if !ok {
+			return status, fmt.Errorf("the reply has no status at %q", r.status.text)
+		}
+		status.State, _ = r.states.of(word)
+		if status.Text = word; word == "true" || word == "false" {
+			status.Text = r.status.text + " is " + word
+		}
+	} else if !hasProgress {
+		return status, fmt.Errorf("the reply has no progress at %q", r.progress.text)
+	} else if progress >= 100 {
+		status.State = poller.StateDone
+	}
+	if status.State == poller.StateDone && r.require.isSet() && !isSomething(r.require.in(doc)) {
+		status.State, status.Text = poller.StateFailed, fmt.Sprintf("it ended without %q", r.require.text)
+	}
+	if message, _ := scalar(r.message.in(doc)); message != "" {
+		status.Text = strings.TrimPrefix(status.Text+": "+message, ": ")
+	}
+	return status, nil
+}
+
+// ask sends one poll, and takes a 404 at its word.
+func (t *task) ask(ctx context.Context, v *values) (poller.Status, error) {
+	reply, err := t.do(ctx, t.question, v)
+	if err != nil {
+		if vendors.NotFound(err) || errors.Is(err, errGone) {
+			return poller.Gone(err.Error()), nil
+		}
+		return poller.Status{}, err
+	}
+	doc, err := document(reply)
+	if err != nil {
+		return poller.Status{}, err
+	}
+	status, err := t.reading.read(doc)
+	if err != nil {
+		return poller.Status{}, fmt.Errorf("%w: %s", err, reply.Excerpt())
+	}
+	if status.Ended() && v.id.bare {
+		t.learnType(t.id.in(doc), v.id.text)
+	}
+	return status.WithText(t.keepable(status.Text, doc)), nil
+}
+
+// learnType notes an id's type from a reply that repeats it.
+func (t *task) learnType(given gjson.Result, id string) {
+	if given.Type == gjson.String && given.Str == id {
+		t.stringIDs.Store(true)
+	}
+}
+
+// keepable returns a status text that does not keep a large reply in memory while its run waits.
+func (t *task) keepable(text, doc string) string {
+	if len(doc) <= 64 {
+		return text
+	}
+	return strings.Clone(text)
+}
+
+func (t *task) poll(ctx context.Context, scan vendors.Scan, id string) (poller.Status, error) {
+	v := t.about(scan, id)
+	status, err := t.ask(ctx, &v)
+	if err != nil {
+		return status, err
+	}
+	if status.State != poller.StateGone {
+		t.missing.forget(id)
+	} else if left := t.missing.left(id, cmp.Or(t.client.Config().Settle, goneAfter)); left > 0 {
+		return poller.Working().WithText("not found, and about to be asked for again").WithWait(left), nil
+	}
+	return status, nil
+}
+
+// absences remembers since when tasks have not been found.
+type absences struct {
+	any atomic.Bool // spares the usual poll the lock
+
+	mu    sync.Mutex // guards the rest
+	since map[string]time.Time
+	swept time.Time
+}
+
+// left notes that a task is missing, and returns how much of the patience remains.
+func (a *absences) left(id string, patience time.Duration) time.Duration {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	now := time.Now()
+	if a.since == nil {
+		a.since = map[string]time.Time{}
+	}
+	if now.Sub(a.swept) > time.Hour { // some runs end or move on before they ask again
+		maps.DeleteFunc(a.since, func(_ string, since time.Time) bool { return now.Sub(since) > patience+time.Hour })
+		a.swept = now
+	}
+	a.since[id] = cmp.Or(a.since[id], now)
+	left := patience - now.Sub(a.since[id])
+	if left <= 0 {
+		delete(a.since, id)
+	}
+	a.any.Store(len(a.since) > 0)
+	return left
+}
+
+func (a *absences) forget(id string) {
+	if a.any.Load() {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		delete(a.since, id)
+		a.any.Store(len(a.since) > 0)
+	}
+}
+
+// batch is a compiled [Batch].
+type batch struct {
+	call      *call
+	items, id path
+	reading   reading
+}
+
+func (c *compiler) batch(key string, from Batch, single reading) *batch {
+	known := c.known
+	c.known = nil // the tasks of a batch have nothing in common
+	b := &batch{
+		call:    c.call(key, from.Call, []string{"ids"}),
+		items:   c.listPath(key+".items", from.Items),
+		id:      c.path(key+".id", cmp.Or(from.ID, "id")),
+		reading: single,
+	}
+	c.known, b.call.repeat = known, from.Repeat
+	if from.Status != "" {
+		b.reading.status = c.path(key+".status", from.Status)
+	}
+	if from.Progress != "" {
+		b.reading.progress = c.path(key+".progress", from.Progress)
+	}
+	switch {
+	case from.Size < 0:
+		c.fail(key+".size", "%d is negative", from.Size)
+	case from.Status != "" && !single.status.isSet():
+		c.fail(key+".status", "needs a poll with status and done")
+	}
+	return b
+}
+
+func (t *task) pollMany(ctx context.Context, scans map[string]vendors.Scan) (map[string]poller.Status, error) {
+	b, v := t.batch, values{ids: make([]value, 0, len(scans))}
+	for _, id := range slices.Sorted(maps.Keys(scans)) {
+		// An id that a list could not carry unchanged is asked about alone.
+		if one := t.about(scans[id], id).id; one.text == id && !strings.Contains(id, ",") {
+			v.ids = append(v.ids, one)
+		}
+	}
+	if len(v.ids) == 0 {
+		return nil, nil
+	}
+	reply, err := t.do(ctx, b.call, &v)
+	if vendors.NotFound(err) || errors.Is(err, errGone) {
+		return nil, nil // one unknown id may spoil the whole call
+	} else if err != nil {
+		return nil, err
+	}
+	doc, err := document(reply)
+	if err != nil {
+		return nil, err
+	}
+	items := b.items.in(doc)
+	if !items.Exists() || items.Type != gjson.JSON && items.Type != gjson.Null {
+		return nil, fmt.Errorf("the reply has no list at %q: %s", b.items.text, reply.Excerpt())
+	}
+	statuses := make(map[string]poller.Status, len(scans))
+	for key, item := range items.ForEach {
+		id := key.Str
+		if key.Type != gjson.String {
+			given := b.id.in(item.Raw)
+			if id, _ = scalar(given); isNumber(id) {
+				t.learnType(given, id)
+			}
+		}
+		if _, asked := scans[id]; !asked {
+			continue
+		}
+		// A list may leave out details, so only the task's own poll may give bad news.
+		if status, err := b.reading.read(item.Raw); err == nil && status.State < poller.StateFailed {
+			statuses[id] = status.WithText(t.keepable(status.Text, doc))
+			t.missing.forget(id)
+		}
+	}
+	return statuses, nil
+}

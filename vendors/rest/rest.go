@@ -1,0 +1,139 @@
+// Package rest drives any JSON API that has calls to create a job, ask about it
+// and fetch what it found, from a [Config] alone.
+//
+// A config holds calls, which are templates for requests, and dotted paths into
+// their replies. [New] checks and compiles both once. docs/rest.md describes
+// every key.
+package rest
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/tarry-go/tarry/vendors"
+)
+
+// Scanner is the [vendors.Scanner] that a [Config] describes.
+type Scanner struct {
+	client *vendors.Client
+	chain  vendors.Chain
+	errors *errorCodes // nil if the config has none
+	check  *call
+	scan   *task
+	// options has those of {template}, {scanner} and {report_format} that some call holds.
+	options []string
+}
+
+// New checks a config and returns its scanner. It sends nothing. Its errors
+// are [*vendors.ConfigError]s.
+func New(config Config) (*Scanner, error) {
+	c := &compiler{known: slices.Clone(optionNames)}
+	s := &Scanner{errors: c.errorCodes(config.Errors)}
+	protocol := c.protocol(config)
+	if s.errors != nil {
+		protocol.Inspect = s.errors.inspect
+	}
+	if config.Check != nil {
+		s.check = c.call("check", *config.Check, nil)
+	}
+	c.known = append(c.known, "target")
+	s.chain.Scan, s.chain.Cleanup = c.prepare(s, config.Prepare)
+	s.chain.Scan = append(s.chain.Scan, c.scan(s, config.Scan))
+
+	shared := vendors.Config{Settings: config.Settings, Scan: config.Scan.Timing}
+	if config.Result != nil {
+		shared.Result = config.Result.Timing
+		s.chain.Result = []vendors.Step{c.result(s, *config.Result)}
+	}
+	if config.Report != nil {
+		shared.Report = config.Report.ReportTiming
+		s.chain.Report = []vendors.Step{c.report(s, *config.Report)}
+	}
+	protocol.Secrets = slices.Concat(protocol.Secrets, c.secrets)
+	client, err := vendors.NewClient(shared, protocol)
+	if err != nil {
+		return nil, err
+	}
+	if c.err != nil {
+		return nil, &vendors.ConfigError{Key: c.err.Key, Err: fmt.Errorf("%s", client.Mask(c.err.Err.Error()))}
+	}
+	s.client, s.chain.Client, s.chain.Accept, s.options = client, client, s.accept, c.used
+	return s, nil
+}
+
+// Chain implements [vendors.Scanner].
+func (s *Scanner) Chain() vendors.Chain { return s.chain }
+
+// Check sends the config's check call. Without one it uses the scan's find,
+// with a key that no task has, or else asks for the vendor's URL itself.
+func (s *Scanner) Check(ctx context.Context) error {
+	v := s.values(vendors.Scan{})
+	if s.check != nil {
+		_, err := s.do(ctx, s.check, &v)
+		return err
+	}
+	if f := s.scan.finder; f != nil && !slices.ContainsFunc(f.list.call.names, func(n string) bool { return n != "key" && n != "page" }) {
+		_, _, err := s.scan.find(ctx, vendors.Scan{}, "tarry-check-"+rand.Text())
+		return err
+	}
+	_, err := s.client.Do(ctx, vendors.Get("/"))
+	if vendors.NotFound(err) || vendors.StatusCode(err) == http.StatusMethodNotAllowed {
+		return nil // an API need not serve anything at its root
+	}
+	return err
+}
+
+// accept refuses an option that would be ignored, and the lack of one that is needed.
+func (s *Scanner) accept(scan vendors.Scan) error {
+	given, merged := values{scan: scan}, s.values(scan)
+	for _, name := range optionNames {
+		switch used := slices.Contains(s.options, name); {
+		case !used && given.text(name) != "":
+			return fmt.Errorf("%q would be ignored, as no call in this vendor's config holds {%s}", name, name)
+		case used && merged.text(name) == "":
+			return fmt.Errorf("this vendor's calls hold {%s}: set %q in its config or in the scan", name, name)
+		}
+	}
+	return nil
+}
+
+func (s *Scanner) values(scan vendors.Scan) values {
+	if len(s.options) > 0 {
+		scan.Options = scan.Or(s.client.Config().Options)
+	}
+	return values{scan: scan}
+}
+
+func (s *Scanner) do(ctx context.Context, c *call, v *values) (*vendors.Reply, error) {
+	return s.client.Do(ctx, c.request(v))
+}
+
+// compiler turns a config into its working form. It keeps the first mistake
+// that it meets, and what it returns after one is never used.
+type compiler struct {
+	err *vendors.ConfigError
+	// known lists the placeholders that have a value at this point of the chain.
+	known   []string
+	used    []string // the options that were used
+	secrets []string // found in calls
+}
+
+func (c *compiler) fail(key, format string, args ...any) {
+	if c.err == nil {
+		c.err = &vendors.ConfigError{Key: key, Err: fmt.Errorf(format, args...)}
+	}
+}
+
+// define adds a placeholder for the calls that are compiled from now on.
+func (c *compiler) define(key, name string) {
+	switch {
+	case !placeholderName.MatchString(name):
+		c.fail(key, "a name must be lower-case letters, digits and underscores, and begin with a letter")
+	case slices.Contains(c.known, name) || slices.Contains(reservedNames, name):
+		c.fail(key, "{%s} already has another meaning", name)
+	}
+	c.known = append(c.known, name)
+}

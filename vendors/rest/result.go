@@ -1,0 +1,124 @@
+package rest
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"net"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/tarry-go/tarry/steps"
+	"github.com/tarry-go/tarry/vendors"
+)
+
+// mapping is compiled [Fields], with the severities.
+type mapping struct {
+	title, severity, host, port, protocol, rule, location, cves, cvss, description, solution path
+
+	severities meanings[vendors.Severity]
+}
+
+func (c *compiler) result(s *Scanner, from Result) vendors.Step {
+	l := c.list("result", from.Call, from.Pages, []string{"id"})
+	l.items, l.total, l.nullIsEmpty = c.listPath("result.items", from.Items), c.path("result.total", from.Total), from.NullIsEmpty
+	m := c.mapping(from)
+	return steps.Do("result", func(ctx context.Context, scan *vendors.Scan) error {
+		v := s.values(*scan)
+		v.id = v.get("scan_id")
+		return s.client.SaveFindings(ctx, func(save func(vendors.Finding) error) error {
+			return s.each(ctx, &l, v, func(item string) error { return save(m.finding(item, scan.Target)) })
+		})
+	})
+}
+
+func (c *compiler) mapping(from Result) *mapping {
+	field := func(name, text string) path { return c.path("result.fields."+name, cmp.Or(text, name)) }
+	f := from.Fields
+	m := &mapping{
+		title: field("title", f.Title), severity: field("severity", f.Severity),
+		host: field("host", f.Host), port: field("port", f.Port), protocol: field("protocol", f.Protocol),
+		rule: field("rule", f.Rule), location: field("location", f.Location),
+		cves: field("cves", f.CVEs), cvss: field("cvss", f.CVSS),
+		description: field("description", f.Description), solution: field("solution", f.Solution),
+		severities: meanings[vendors.Severity]{},
+	}
+	for _, theirs := range slices.Sorted(maps.Keys(from.Severities)) {
+		ours, err := vendors.ParseSeverity(string(from.Severities[theirs]))
+		if err != nil {
+			c.fail("result.severities."+theirs, "%v", err)
+		}
+		m.severities.add(c, "result.severities."+theirs, ours, theirs)
+	}
+	return m
+}
+
+func (m *mapping) finding(item, target string) vendors.Finding {
+	text := func(p path) string { return words(p.in(item)) }
+	f := vendors.Finding{
+		Title: text(m.title), Protocol: text(m.protocol), Rule: text(m.rule), Location: text(m.location),
+		Description: text(m.description), Solution: text(m.solution), Raw: vendors.Raw(item),
+	}
+	if strings.HasPrefix(item, `"`) {
+		f.Title = gjson.Parse(item).Str
+	}
+	if cves := text(m.cves); cves != "" {
+		f.CVEs = []string{cves}
+	}
+	if cvss := text(m.cvss); cvss != "" {
+		f.CVSS = vendors.ParseCVSS(cvss)
+	}
+	f.Host, f.Port = hostAndPort(cmp.Or(text(m.host), target))
+	if port := text(m.port); port != "" {
+		port, protocol, _ := strings.Cut(canonical(port), "/")
+		f.Port, _ = strconv.Atoi(port) // anything else, such as "general", is no port
+		f.Protocol = cmp.Or(f.Protocol, protocol)
+	}
+	word := text(m.severity)
+	switch severity, mapped := m.severities.of(word); {
+	case mapped:
+		f.Severity = severity
+	case word == "" && f.CVSS != nil:
+		f.Severity = vendors.SeverityOfCVSS(*f.CVSS)
+	default:
+		f.Severity, _ = vendors.ParseSeverity(word) // unknown, if it fails
+	}
+	return f
+}
+
+// words returns a value as text: a list has its items on a line each, and an object stays JSON.
+func words(r gjson.Result) string {
+	if r.IsObject() {
+		return r.Raw
+	}
+	if !r.IsArray() {
+		text, _ := scalar(r)
+		return text
+	}
+	var lines []string
+	for _, item := range r.ForEach {
+		lines = append(lines, item.String())
+	}
+	return strings.Join(lines, "\n")
+}
+
+// hostAndPort reads a URL or host:port. Any other text is a host as it stands.
+func hostAndPort(text string) (string, int) {
+	if !strings.Contains(text, ":") {
+		return text, 0
+	}
+	if u, err := url.Parse(text); err == nil && u.Hostname() != "" {
+		port, _ := strconv.Atoi(u.Port())
+		return u.Hostname(), cmp.Or(port, map[string]int{"http": 80, "https": 443}[u.Scheme])
+	}
+	if host, digits, err := net.SplitHostPort(text); err == nil && host != "" {
+		if port, err := strconv.ParseUint(digits, 10, 16); err == nil {
+			return host, int(port)
+		}
+	}
+	return text, 0
+}

@@ -1,0 +1,172 @@
+package rest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"sync/atomic"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/tarry-go/tarry/poller"
+	"github.com/tarry-go/tarry/vendors"
+	"github.com/tarry-go/tarry/workflow"
+)
+
+// task is one kind of thing at the vendor: the scans, the reports, or a resource.
+type task struct {
+	*Scanner
+	name string // the placeholder of its id, such as "scan_id"
+
+	creation   *call
+	id         path
+	idHeader   string
+	idempotent bool
+	finder     *finder
+
+	question *call
+	reading  reading
+	batch    *batch
+	missing  absences
+
+	stop    *call
+	confirm bool
+
+	// stringIDs says that the vendor was seen to give an id of digits as a
+	// string. It speaks for tasks that were found or adopted, whose state does not.
+	stringIDs atomic.Bool
+}
+
+func (c *compiler) task(s *Scanner, key, name string, create Create, find *Find) *task {
+	t := &task{Scanner: s, name: name, idHeader: create.IDHeader, idempotent: create.Idempotent}
+	t.creation = c.call(key+".create", create.Call, []string{"key"})
+	t.creation.writes = true
+	if t.id = c.path(key+".create.id", create.ID); !t.id.isSet() && t.idHeader == "" {
+		c.fail(key+".create.id", "is required: the path of the id in the reply, unless id_header names a header that has it")
+	}
+	if create.Idempotent {
+		t.creation.setHeader("Idempotency-Key", c.template(key, "{key}", []string{"key"}))
+	}
+	if find != nil {
+		t.finder = c.finder(key+".find", *find)
+		if t.finder.holds("key") && !t.creation.holds("key") && !create.Idempotent {
+			c.fail(key+".create", "must hold {key}, or find would never see the task and a second one would be made")
+		}
+	}
+	return t
+}
+
+// polled adds the calls of a task that takes time, and returns it in the engine's form.
+func (c *compiler) polled(t *task, key string, poll Poll, cancel *Cancel) vendors.Task {
+	own := []string{"id", t.name}
+	t.question = c.call(key+".poll", poll.Call, own)
+	t.question.rename(t.name, "id")
+	t.reading = c.reading(key+".poll", poll)
+	engine := vendors.Task{Create: t.create, Poll: t.poll, Idempotent: t.idempotent}
+	if t.finder != nil {
+		engine.Find = t.find
+	}
+	if poll.Batch != nil {
+		t.batch = c.batch(key+".poll.batch", *poll.Batch, t.reading)
+		engine.PollMany, engine.BatchSize = t.pollMany, poll.Batch.Size
+	}
+	if cancel != nil {
+		t.stop, t.confirm = c.call(key+".cancel", cancel.Call, own), cancel.Confirm
+		t.stop.rename(t.name, "id")
+		t.stop.writes = true
+		engine.Cancel = t.cancel
+	}
+	return engine
+}
+
+// about returns the placeholders for a call about one task.
+func (t *task) about(scan vendors.Scan, id string) values {
+	v := t.values(scan)
+	v.id = recall(scan, t.name, id)
+	v.id.bare = v.id.bare && !t.stringIDs.Load()
+	return v
+}
+
+// adopt returns the stored form of an id that the vendor gave.
+func (t *task) adopt(id value) string {
+	if isNumber(id.text) {
+		t.stringIDs.Store(!id.bare)
+	}
+	return storedID(id.text)
+}
+
+func (t *task) create(ctx context.Context, scan *vendors.Scan, key string) (string, error) {
+	v := t.values(*scan)
+	v.key = key
+	reply, err := t.do(ctx, t.creation, &v)
+	if err != nil {
+		return "", err
+	}
+	id, err := t.createdID(reply)
+	if err != nil {
+		return "", err
+	}
+	rememberType(scan, t.name, id)
+	return t.adopt(id), nil
+}
+
+func (t *task) createdID(reply *vendors.Reply) (value, error) {
+	if header := reply.Header.Get(t.idHeader); header != "" || !t.id.isSet() {
+		if link, err := url.Parse(header); err == nil && strings.Contains(header, "/") {
+			segments := strings.Split(strings.TrimRight(link.EscapedPath(), "/"), "/")
+			header, _ = url.PathUnescape(segments[len(segments)-1]) // Parse has checked it
+		}
+		id, err := t.idOf(gjson.Result{Type: gjson.String, Str: header}, "header "+t.idHeader)
+		id.bare = isNumber(id.text)
+		return id, err
+	}
+	doc, err := document(reply)
+	if err != nil {
+		return value{}, err
+	}
+	id, err := t.idOf(t.id.in(doc), t.id.text)
+	if err != nil {
+		err = fmt.Errorf("%w: %s", err, reply.Excerpt())
+	}
+	return id, err
+}
+
+func (t *task) cancel(ctx context.Context, scan vendors.Scan, id string) error {
+	v := t.about(scan, id)
+	_, err := t.do(ctx, t.stop, &v)
+	if _, throttled := workflow.IsThrottled(err); throttled || err == nil && !t.confirm {
+		return err
+	}
+	// Vendors refuse in all sorts of ways to stop what has ended, and a 404 may
+	// as well be a wrong path. Only a poll tells.
+	status, pollErr := t.ask(ctx, &v)
+	switch {
+	case pollErr == nil && status.Ended():
+		return nil
+	case errors.Is(err, errGone):
+		return errors.New(err.Error()) // without its mark, as the task is there
+	case err != nil:
+		return err
+	case pollErr != nil:
+		return pollErr
+	}
+	return fmt.Errorf("the vendor has yet to stop it: it is %s", describe(status))
+}
+
+func describe(status poller.Status) string {
+	if status.Text != "" {
+		return fmt.Sprintf("%q", status.Text)
+	}
+	return status.State.String()
+}
+
+// finished returns the poll's reply about a task that is done.
+func (t *task) finished(ctx context.Context, v *values) (string, error) {
+	reply, err := t.do(ctx, t.question, v)
+	if err != nil {
+		return "", vendors.GoneIfNotFound(err)
+	}
+	return document(reply)
+}
