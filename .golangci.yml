@@ -49,7 +49,12 @@ linters:
             - github.com/tarry-go/tarry/workflow
           deny:
             - {pkg: github.com/tarry-go/tarry/, desc: workflow imports only poller and store}
+        engine:
+          list-mode: lax
+          files: ["${base-path}/workflow/*.go", "!$test"]
+          deny:
             - {pkg: github.com/go-resty/resty, desc: workflow knows no HTTP}
+            - {pkg: net/http, desc: workflow knows no HTTP}
         steps:
           list-mode: lax
           files: ["${base-path}/steps/**", "!$test"]

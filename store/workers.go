@@ -19,6 +19,7 @@ type Worker struct {
 	Known     []string
 	Only      pgtype.Multirange[pgtype.Range[int64]]
 	Accounts  []Account
+	Hooks     []Hook
 }
 
 // Join gives a worker a new identity, and records its workflows and limits.
@@ -31,6 +32,7 @@ func (s *Store) Join(ctx context.Context, w Worker) (id int64, err error) {
 			ON CONFLICT (name) DO UPDATE SET steps = excluded.steps, seen_at = excluded.seen_at`, name, w.Steps[i])
 	}
 	b.accounts(w.Accounts)
+	b.hooks(w)
 	scanInto(b.add(`
 		INSERT INTO tarry.workers (name, lease, capacity, workflows, steps, only_roots) VALUES ($1, $2, $3, $4, $5, $6) RETURNING id`,
 		w.Name, w.Lease, w.Capacity, w.Workflows, w.Known, w.Only), &id)
@@ -91,9 +93,10 @@ func (s *Store) Leave(ctx context.Context, worker int64) error {
 	return b.run(ctx, quickTimeout)
 }
 
-// Tidy removes what ended workers left behind.
-func (s *Store) Tidy(ctx context.Context) error {
+// Tidy removes what ended workers left behind, and notes that this one still has its hooks.
+func (s *Store) Tidy(ctx context.Context, w Worker) error {
 	b := s.keyed()
+	b.hooks(w)
 	b.forgetWorkers()
 	return b.run(ctx, quickTimeout)
 }

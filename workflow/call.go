@@ -14,6 +14,9 @@ type Call struct {
 	// RunID is zero in PollMany, which serves many runs.
 	RunID          int64
 	Workflow, Step string
+	Account        string
+	// Kind is "call", "create", "find", "poll", "collect", "cancel", "inputs", "gather" or "validate".
+	Kind string
 	// Outcome is set in clean-up steps, to how the run will end.
 	Outcome State
 }

@@ -16,7 +16,7 @@ const resultsPage = 500
 func (r *run) spawn(l *lane) {
 	r.startCalling()
 	c, data := r.node.children, r.Data
-	inputs, err := invoke(r, l, DefaultTimeout, nil, func(ctx context.Context) ([]json.RawMessage, error) { return c.inputs(ctx, data) })
+	inputs, err := invoke(r, l, "inputs", DefaultTimeout, nil, func(ctx context.Context) ([]json.RawMessage, error) { return c.inputs(ctx, data) })
 	spawn := &store.Spawn{Workflow: c.workflow.Name(), AtOnce: c.limit, StopAtFirst: c.onFailure == StopAtFirst}
 	if err == nil {
 		spawn.Inputs, err = r.checkChildren(inputs)
@@ -62,7 +62,7 @@ func (r *run) gather(l *lane) {
 		r.startCollecting(DefaultTimeout)
 	}
 	s, id, seq := r.tenure.store, r.ID, r.TaskSeq
-	err := r.produce(l, r.Deadline, func(ctx context.Context) (p produced, err error) {
+	err := r.produce(l, "gather", r.Deadline, func(ctx context.Context) (p produced, err error) {
 		if c.gather != nil {
 			p.data, err = c.gather(ctx, data, results(ctx, s, id, seq))
 		}

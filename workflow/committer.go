@@ -118,7 +118,12 @@ func (t *tenure) write(s *store.Store, batch []*write) {
 	for i, w := range batch {
 		changes[i] = w.Change
 	}
+	t.jumps.catchUp()
+	began := uptime()
 	woke, err := s.Commit(t.alive, t.id, changes)
+	if o := t.config.Observer; o != nil {
+		o.Committed(len(batch), uptime()-began, err)
+	}
 	if store.Invalid(err) && len(batch) > 1 {
 		// The bad change must fail alone.
 		t.write(s, batch[:len(batch)/2])

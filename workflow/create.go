@@ -96,7 +96,7 @@ func (r *run) send(l *lane) error {
 	}
 	create, data, key := r.node.task.create, r.Data, task.Key
 	late := make(chan string, 1)
-	result, err := invokeIn(w.alive, w, r.node, r.describeCall(), l, left, nil, func(ctx context.Context) (c created, err error) {
+	result, err := invokeIn(w.alive, w, r.node, r.startCall("create"), l, left, nil, func(ctx context.Context) (c created, err error) {
 		defer func() { late <- c.id }()
 		c.data, c.id, err = create(ctx, data, key)
 		return c, err
@@ -184,7 +184,7 @@ func (r *run) checkUnsure(hopeless bool, err error) {
 func (r *run) find(l *lane) {
 	n, began := r.node, r.tenure.now()
 	data, key := r.Data, r.task.Key
-	id, err := invoke(r, l, n.account.CallTimeout, nil, func(ctx context.Context) (string, error) {
+	id, err := invoke(r, l, "find", n.account.CallTimeout, nil, func(ctx context.Context) (string, error) {
 		id, found, err := n.task.find(ctx, data, key)
 		if err != nil || !found {
 			return "", err

@@ -85,7 +85,7 @@ func (r *run) checkInput(l *lane) bool {
 		r.checked = true
 		return true
 	}
-	_, err := invoke(r, l, DefaultCallTimeout, nil, func(context.Context) (struct{}, error) { return struct{}{}, validate(data) })
+	_, err := invoke(r, l, "validate", DefaultCallTimeout, nil, func(context.Context) (struct{}, error) { return struct{}{}, validate(data) })
 	if r.checked = err == nil; !r.checked && !r.excused(err) {
 		t := r.begin()
 		t.leave(store.Exit{Kind: exitExpire, Reason: "its input is refused: " + err.Error()})
@@ -95,13 +95,13 @@ func (r *run) checkInput(l *lane) bool {
 }
 
 // invoke calls the user's code for a run. A command or a shutdown may cut it short.
-func invoke[T any](r *run, l *lane, timeout time.Duration, s *sink, fn func(context.Context) (T, error)) (T, error) {
+func invoke[T any](r *run, l *lane, kind string, timeout time.Duration, s *sink, fn func(context.Context) (T, error)) (T, error) {
 	ctx, interrupt := context.WithCancelCause(r.tenure.open)
 	defer interrupt(nil)
 	r.mu.Lock()
 	r.interrupt = interrupt
 	r.mu.Unlock()
-	result, err := invokeIn(ctx, r.tenure, r.node, r.describeCall(), l, timeout, s, fn)
+	result, err := invokeIn(ctx, r.tenure, r.node, r.startCall(kind), l, timeout, s, fn)
 	r.mu.Lock()
 	r.interrupt = nil
 	r.mu.Unlock()
@@ -111,18 +111,34 @@ func invoke[T any](r *run, l *lane, timeout time.Duration, s *sink, fn func(cont
 	return result, err
 }
 
-func (r *run) describeCall() Call {
-	call := Call{RunID: r.ID, Workflow: r.program.name, Step: r.Step}
+// startCall describes a call that is about to be made, and tells the observer.
+func (r *run) startCall(kind string) Call {
+	call := Call{RunID: r.ID, Workflow: r.program.name, Step: r.Step, Account: r.node.account.Name, Kind: kind}
 	if r.Memo.Ending != nil {
 		call.Outcome = State(r.Memo.Ending.State)
 	}
+	r.tenure.announce(call, r.due)
 	return call
+}
+
+func (t *tenure) announce(call Call, due store.Instant) {
+	if o := t.config.Observer; o != nil && call.Kind == "poll" && due != 0 {
+		o.Calling(call, max(0, t.now().Sub(due)))
+	} else if o != nil {
+		o.Calling(call, 0)
+	}
 }
 
 // invokeIn calls the user's code. fn must use only what it was given, as it may be abandoned.
 func invokeIn[T any](ctx context.Context, t *tenure, n *node, call Call, l *lane, timeout time.Duration, s *sink,
 	fn func(context.Context) (T, error),
 ) (result T, err error) {
+	if err := ctx.Err(); err != nil {
+		return result, Refused(err)
+	}
+	if o := t.config.Observer; o != nil {
+		defer func(began time.Duration) { o.Called(call, uptime()-began, err) }(uptime())
+	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	c := &callContext{Context: ctx, Call: call, gate: t.lanes[n].gate, sink: s}
@@ -219,13 +235,13 @@ type produced struct {
 
 // produce makes a call that may store outputs and, if it succeeds, ends the
 // step in one write with them. Before that, finish may alter the turn.
-func (r *run) produce(l *lane, deadline store.Instant, fn func(context.Context) (produced, error), finish func(*turn)) error {
+func (r *run) produce(l *lane, kind string, deadline store.Instant, fn func(context.Context) (produced, error), finish func(*turn)) error {
 	s := &sink{run: r, version: r.Version}
 	timeout := deadline.Sub(r.tenure.now())
 	if timeout <= 0 {
 		timeout = poller.Grace
 	}
-	result, err := invoke(r, l, timeout, s, fn)
+	result, err := invoke(r, l, kind, timeout, s, fn)
 	if err != nil {
 		return err
 	}
@@ -274,7 +290,7 @@ func (r *run) startCalling() {
 func (r *run) call(l *lane) {
 	r.startCalling()
 	call, data := r.node.call, r.Data
-	err := r.produce(l, r.limit(), func(ctx context.Context) (p produced, err error) {
+	err := r.produce(l, "call", r.limit(), func(ctx context.Context) (p produced, err error) {
 		p.data, p.move, err = call(ctx, data)
 		return p, err
 	}, nil)

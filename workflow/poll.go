@@ -38,7 +38,7 @@ func (r *run) poll(l *lane) {
 
 func (r *run) ask(l *lane, timeout time.Duration) (poller.Status, error) {
 	poll, data, id := r.node.task.poll, r.Data, r.task.RemoteID
-	return invoke(r, l, timeout, nil, func(ctx context.Context) (poller.Status, error) { return poll(ctx, data, id) })
+	return invoke(r, l, "poll", timeout, nil, func(ctx context.Context) (poller.Status, error) { return poll(ctx, data, id) })
 }
 
 // pollMany asks about the tasks of several runs at one step.
@@ -52,7 +52,9 @@ func (t *tenure) pollMany(n *node, l *lanes, tickets []ticket) {
 		tasks[k.run.task.RemoteID] = k.run.Data
 	}
 	began := t.now().Time()
-	statuses, err := invokeIn(t.open, t, n, Call{Workflow: n.program.name, Step: n.name}, l.pollMany, n.account.CallTimeout, nil,
+	call := Call{Workflow: n.program.name, Step: n.name, Account: n.account.Name, Kind: "poll"}
+	t.announce(call, tickets[0].run.due)
+	statuses, err := invokeIn(t.open, t, n, call, l.pollMany, n.account.CallTimeout, nil,
 		func(ctx context.Context) (map[string]poller.Status, error) { return n.task.pollMany(ctx, tasks) })
 	if err != nil && t.closing() {
 		return
@@ -205,7 +207,7 @@ func (r *run) collect(l *lane) {
 		// Time spent queueing for the first try is not held against it.
 		r.startCollecting(r.node.task.collectTimeout)
 	}
-	err := r.produce(l, r.Deadline, func(ctx context.Context) (p produced, err error) {
+	err := r.produce(l, "collect", r.Deadline, func(ctx context.Context) (p produced, err error) {
 		if collect != nil {
 			p.data, err = collect(ctx, data, id)
 		}

@@ -177,6 +177,16 @@ func (c *Client) Wake(ctx context.Context, ids ...int64) error {
 	})
 }
 
+// PollNow makes each run poll now if it is waiting to, and otherwise does
+// nothing. It leaves no history, and suits a vendor's word that a task has news.
+func (c *Client) PollNow(ctx context.Context, ids ...int64) error {
+	err := c.store.Send(ctx, ids, store.Command{Kind: store.Wake}, "", func(run store.Standing) bool {
+		return run.State == store.Running && (run.Phase == store.Creating || run.Phase == store.Polling)
+	})
+	c.nudgeWorkers()
+	return err
+}
+
 // Settle records that a person has dealt with the runs' orphans, which frees their slots.
 func (c *Client) Settle(ctx context.Context, ids ...int64) error {
 	return c.repair(ctx, ids, store.Command{Kind: store.Settle}, "", func(run store.Standing) error {

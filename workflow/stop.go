@@ -33,7 +33,7 @@ func (r *run) stopTask(l *lane) {
 func (r *run) cancelTask(l *lane) (outcome string, err error) {
 	n, data, id := r.node, r.Data, r.task.RemoteID
 	if err = errNoCancel; n.task.cancel != nil {
-		_, err = invoke(r, l, n.account.CallTimeout, nil, func(ctx context.Context) (struct{}, error) {
+		_, err = invoke(r, l, "cancel", n.account.CallTimeout, nil, func(ctx context.Context) (struct{}, error) {
 			return struct{}{}, n.task.cancel(ctx, data, id)
 		})
 		if err == nil || is(err, gone) {

@@ -27,29 +27,34 @@ func (t *tenure) sweepLoop() {
 	defer tick.Stop()
 	reconciled := uptime()
 	t.readMail() // an account may be paused
-	for more := true; ; {
+	for {
 		began := uptime()
-		if t.lease.valid() {
-			more = t.claim(t.own.Claim)
-			more = t.readMail() && t.claim(t.own.ClaimCommanded) || more
-		}
+		more := t.lease.valid() && t.findWork()
 		if t.astray.Swap(false) || uptime()-reconciled > reconcileInterval {
 			t.reconcile()
 			reconciled = uptime()
 		}
-		if more && t.lease.valid() {
+		if more {
 			t.nudge()
 		} else if !sleep(t.open, min(uptime()-began, sweepInterval)) { // so that a stream of nudges is batched
 			return
 		}
 		select {
 		case <-t.wake:
+		case errand := <-t.jumps.errand():
+			errand()
 		case <-tick.C:
 			t.lookAround()
 		case <-t.open.Done():
 			return
 		}
 	}
+}
+
+// findWork reports whether there may be more.
+func (t *tenure) findWork() bool {
+	more := t.claim(t.own.Claim)
+	return t.readMail() && t.claim(t.own.ClaimCommanded) || more
 }
 
 // lookAround checks the clock, and ends workers whose leases have lapsed.
@@ -137,7 +142,7 @@ func (t *tenure) reconcile() {
 		t.astray.Store(true)
 		return
 	}
-	t.warn("cannot remove ended workers", t.own.Tidy(t.open))
+	t.warn("cannot remove ended workers", t.own.Tidy(t.open, t.profile))
 }
 
 func (t *tenure) adopt(held []*store.Held) {

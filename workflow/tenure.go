@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tarry-go/tarry/store"
+	"github.com/tarry-go/tarry/workflow/internal/simulation"
 )
 
 // leaveTimeout is the part of a shutdown that is kept for saying goodbye.
@@ -37,6 +38,7 @@ type tenure struct {
 	control   *lane
 	// astray says that the database may list runs as ours that we do not have.
 	astray atomic.Bool
+	jumps  *jumps // nil outside package workflowtest
 
 	mu       sync.Mutex
 	runs     map[int64]*run
@@ -58,6 +60,9 @@ func (w *Worker) join(ctx context.Context, own *store.Store) (*tenure, error) {
 	t.lease.renew(asked, w.config.Lease)
 	t.committer.wake = make(chan struct{}, 1)
 	t.makeLanes()
+	if clock := simulation.From(ctx); clock != nil {
+		t.simulate(clock)
+	}
 	w.tenure.Store(t)
 	w.log.Info("worker joined", zap.Int64("worker", id), zap.Strings("workflows", w.profile.Workflows))
 	return t, nil
@@ -70,6 +75,11 @@ func (t *tenure) serve(ctx context.Context, background *sync.WaitGroup) {
 	loops.Go(t.keepLease)
 	loops.Go(t.commitLoop)
 	loops.Go(t.sweepLoop)
+	loops.Go(t.retain)
+	for _, h := range t.config.Hooks {
+		t.active.Add(1)
+		loops.Go(func() { t.serveHook(h) })
+	}
 	for _, g := range t.gates {
 		loops.Go(g.serve)
 	}

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tarry-go/tarry/store"
+	"github.com/tarry-go/tarry/workflow/internal/simulation"
 )
 
 // Defaults of a [WorkerConfig].
@@ -50,6 +51,12 @@ type WorkerConfig struct {
 	ShutdownTimeout time.Duration
 	// Only, if not nil, keeps it to these runs and their descendants.
 	Only []int64
+	// Hooks hear of runs that end or are blocked.
+	Hooks []Hook
+	// Retention, if set, makes it prune runs of its workflows that ended this long ago. See [Client.Prune].
+	Retention time.Duration
+	// Observer, if set, is told of each call and commit.
+	Observer Observer
 }
 
 // Worker drives runs. Any number of them, in any processes, may share a database.
@@ -73,8 +80,8 @@ func NewWorker(client *Client, config WorkerConfig) (*Worker, error) {
 	switch {
 	case client == nil || len(config.Workflows) == 0:
 		return nil, errors.New("a worker needs a client and at least one workflow")
-	case config.Capacity < 0 || config.Concurrency < 0 || config.ShutdownTimeout < 0:
-		return nil, errors.New("a worker's Capacity, Concurrency and ShutdownTimeout must not be negative")
+	case config.Capacity < 0 || config.Concurrency < 0 || config.ShutdownTimeout < 0 || config.Retention < 0:
+		return nil, errors.New("a worker's Capacity, Concurrency, ShutdownTimeout and Retention must not be negative")
 	case config.Lease != 0 && config.Lease < time.Second:
 		return nil, fmt.Errorf("the Lease is %s, and must be at least 1s", config.Lease)
 	}
@@ -92,7 +99,10 @@ func NewWorker(client *Client, config WorkerConfig) (*Worker, error) {
 		}
 	}
 	w.aborted, w.abort = context.WithCancel(context.Background())
-	return w, w.describe()
+	if err := w.describe(); err != nil {
+		return nil, err
+	}
+	return w, nil
 }
 
 func (w *Worker) register(definition Definition) error {
@@ -118,7 +128,7 @@ func (w *Worker) register(definition Definition) error {
 }
 
 // describe fills in what the worker tells the database of itself.
-func (w *Worker) describe() error {
+func (w *Worker) describe() (err error) {
 	w.profile = store.Worker{Name: w.config.Name, Lease: w.config.Lease, Capacity: w.config.Capacity,
 		Workflows: slices.Sorted(maps.Keys(w.programs)), Only: ranges(w.config.Only)}
 	accounts := map[string]store.Account{}
@@ -139,7 +149,8 @@ func (w *Worker) describe() error {
 	}
 	delete(accounts, "")
 	w.profile.Accounts = slices.Collect(maps.Values(accounts))
-	return nil
+	w.profile.Hooks, err = describeHooks(w.config.Hooks)
+	return err
 }
 
 // ranges packs ids, which mostly follow each other.
@@ -168,6 +179,11 @@ func (w *Worker) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	defer context.AfterFunc(w.aborted, stop)()
+	if simulation.From(ctx) != nil {
+		for i := range w.profile.Accounts {
+			w.profile.Accounts[i].RateCount = 0 // rates are kept in real time
+		}
+	}
 	own, err := w.client.store.Apart(ctx, ownConnections)
 	if err != nil {
 		return err

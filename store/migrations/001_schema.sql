@@ -245,3 +245,32 @@ SELECT r.run_id,
 FROM tarry.records r
 JOIN tarry.outputs o USING (run_id, token)
 WHERE o.name = 'finding' AND NOT o.is_file;
+
+-- A hook is owed notices for as long as some worker has had it lately.
+CREATE TABLE tarry.hooks (
+    workflow text NOT NULL,
+    name     text NOT NULL,
+    children boolean NOT NULL,
+    seen_at  timestamptz NOT NULL DEFAULT tarry.now(),
+    PRIMARY KEY (workflow, name)
+);
+
+-- A notice is written with the end or block that it tells of, and deleted once delivered.
+CREATE TABLE tarry.notices (
+    id        bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    run_id    bigint NOT NULL,
+    parent_id bigint,
+    at        timestamptz NOT NULL DEFAULT tarry.now(),
+    due_at    timestamptz NOT NULL DEFAULT tarry.now(),
+    attempts  integer NOT NULL DEFAULT 0,
+    hook      text NOT NULL,
+    workflow  text NOT NULL,
+    state     text NOT NULL,
+    step      text NOT NULL,
+    error     text NOT NULL,
+    key       text NOT NULL,
+    labels    jsonb,
+    skipped   json
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
+
+CREATE INDEX notices_due ON tarry.notices (hook, due_at);
