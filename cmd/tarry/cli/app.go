@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+
+	"github.com/tarry-go/tarry/cmd/tarry/internal/screen"
+	"github.com/tarry-go/tarry/store/embedded"
+	"github.com/tarry-go/tarry/workflow"
+)
+
+// app is what the commands share: the global flags, the streams, and whatever
+// has been opened for the command under way.
+type app struct {
+	options Options
+	// name is what users type, for hints such as "tarry retry 7".
+	name string
+
+	databaseURL, schema, configPath string
+	json                            bool
+
+	// out is for the answer, and err for progress, logs and hints.
+	out, err *screen.Screen
+
+	closers []func()
+}
+
+// onClose has release called when the command ends, before those added earlier.
+func (a *app) onClose(release func()) { a.closers = append(a.closers, release) }
+
+func (a *app) close() {
+	for _, release := range slices.Backward(a.closers) {
+		release()
+	}
+	a.closers = nil
+}
+
+// connect opens the database until the command ends. It never upgrades the schema.
+func (a *app) connect(ctx context.Context) (*workflow.Client, error) { return a.open(ctx, false) }
+
+func (a *app) open(ctx context.Context, upgrade bool) (*workflow.Client, error) {
+	config, err := a.database(ctx)
+	if err != nil {
+		return nil, err
+	}
+	config.NoUpgrade = !upgrade
+	client, err := workflow.Connect(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	a.onClose(client.Close)
+	return client, nil
+}
+
+// database says where runs are stored, and starts or joins the embedded server if it is there.
+func (a *app) database(ctx context.Context) (workflow.Config, error) {
+	config := workflow.Config{
+		URL:    cmp.Or(a.databaseURL, os.Getenv("TARRY_DATABASE_URL")),
+		Schema: cmp.Or(a.schema, os.Getenv("TARRY_SCHEMA")),
+	}
+	if config.URL != "" {
+		return config, nil
+	}
+	dir, err := home()
+	if err != nil {
+		return config, usagef("there is no folder for the embedded database (%v): set TARRY_HOME or TARRY_DATABASE_URL", err)
+	}
+	config.URL, err = a.embed(ctx, embedded.Options{Dir: dir})
+	return config, err
+}
+
+// embed holds an embedded server until the command ends, and returns its URL.
+func (a *app) embed(ctx context.Context, options embedded.Options) (string, error) {
+	server, err := embedded.Open(ctx, options)
+	if err != nil {
+		return "", fmt.Errorf("embedded database: %w", err)
+	}
+	a.onClose(func() {
+		if err := server.Close(); err != nil {
+			a.err.Linef("%s: stop the embedded database: %v", a.name, err)
+		}
+	})
+	return server.URL(), nil
+}
+
+// home returns TARRY_HOME, or its default in the user's data folder.
+func home() (string, error) {
+	if dir := os.Getenv("TARRY_HOME"); dir != "" {
+		return dir, nil
+	}
+	data, err := os.Getenv("XDG_DATA_HOME"), error(nil)
+	switch {
+	case runtime.GOOS == "windows":
+		data, err = os.UserCacheDir() // %LocalAppData%, which does not roam
+	case runtime.GOOS == "darwin":
+		data, err = os.UserConfigDir() // ~/Library/Application Support
+	case !filepath.IsAbs(data):
+		data, err = os.UserHomeDir()
+		data = filepath.Join(data, ".local", "share")
+	}
+	return filepath.Join(data, "tarry"), err
+}

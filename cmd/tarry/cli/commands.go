@@ -1,0 +1,9 @@
+package cli
+
+import "github.com/spf13/cobra"
+
+func (a *app) runCommands() []*cobra.Command { return nil }
+
+func (a *app) serveCommands() []*cobra.Command {
+	return []*cobra.Command{a.versionCommand()}
+}

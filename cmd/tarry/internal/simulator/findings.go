@@ -1,0 +1,67 @@
+package simulator
+
+import (
+	"fmt"
+	"html/template"
+	"net/http"
+	"slices"
+)
+
+type finding struct {
+	Title    string   `json:"title"`
+	Severity string   `json:"severity"`
+	Host     string   `json:"host"`
+	Port     int      `json:"port"`
+	CVEs     []string `json:"cves,omitempty"`
+	CVSS     float64  `json:"cvss,omitempty"`
+}
+
+var (
+	usual = []finding{
+		{Title: "TLS 1.0 is enabled", Severity: "medium", Port: 443, CVSS: 6.5},
+		{Title: "Server banner shows its version", Severity: "info", Port: 80},
+	}
+	// extra holds what is found besides on targets whose name has the word.
+	extra = []struct {
+		word string
+		finding
+	}{
+		{"shop", finding{Title: "Log4j allows remote code execution", Severity: "critical", Port: 8443, CVEs: []string{"CVE-2021-44228"}, CVSS: 10}},
+		{"vpn", finding{Title: "OpenSSH signal handler race", Severity: "high", Port: 22, CVEs: []string{"CVE-2024-6387"}, CVSS: 8.1}},
+		{"escape", finding{Title: "\x1b[31mred\x1b[0m\x1b]0;title\a\r\nnext\tcell\u009b2J\u202e", Severity: "low"}},
+		{"escape", finding{Title: "=1+1", Severity: "whatever"}},
+	}
+)
+
+func findings(t *task) []finding {
+	found := []finding{}
+	if t.is("clean") {
+		return found
+	}
+	for _, e := range extra {
+		if t.is(e.word) {
+			found = append(found, e.finding)
+		}
+	}
+	found = slices.Concat(found, usual)
+	for port := 1; port <= 1000 && t.is("many"); port++ {
+		found = append(found, finding{Title: fmt.Sprintf("Port %d is open", port), Severity: "info", Port: port})
+	}
+	for i := range found {
+		found[i].Host = t.target
+	}
+	return found
+}
+
+var reportPage = template.Must(template.New("").Parse(`<!doctype html>
+<meta charset="utf-8"><title>Simulated scan report</title>
+<h1>Simulated scan report</h1>
+<ul>{{range .}}
+<li>{{.Severity}}: {{.Title}} ({{.Host}}, port {{.Port}}){{end}}
+</ul>
+`))
+
+func writeReport(w http.ResponseWriter, t *task) {
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	_ = reportPage.Execute(w, findings(t)) // the client has gone
+}
