@@ -1,0 +1,109 @@
+// Package console serves Tarry's web pages: an overview, runs and their
+// repairs, stuck work, findings and schedules.
+//
+// [New] returns a handler to mount behind a program's own login, and [Listen] a
+// server of its own that is guarded by a token. Pages are rendered on the
+// server from what a [workflow.Client] says, and work without JavaScript, which
+// only keeps them up to date.
+package console
+
+import (
+	"errors"
+	"fmt"
+	"html/template"
+	"net/http"
+	"regexp"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/tarry-go/tarry/workflow"
+)
+
+// MinTokenSize is the shortest [Config.Token], in bytes.
+const MinTokenSize = 16
+
+// Config says where a console is mounted and who may use it. [New] needs either
+// a User or a Token.
+type Config struct {
+	// Path is the prefix that requests arrive with, such as "/ops/tarry".
+	// Do not strip it. Empty means the root.
+	Path string
+	// User is the program's own login. It returns who sent a request, for the
+	// runs' history, or false to turn the request away.
+	User func(r *http.Request) (name string, ok bool)
+	// Token takes the place of a login: any page opened with "?token=" and this
+	// value signs the browser in.
+	Token string
+	// Hosts lists the names that the console is reached by, without ports.
+	// "localhost" and IP addresses need no entry. Any other name is refused,
+	// because whoever owns it could have pointed it here.
+	Hosts []string
+	// ReadOnly refuses every change, and hides the controls for them.
+	ReadOnly bool
+	// Workflows, if given, check a schedule's input when it is saved. Otherwise
+	// the worker checks it when a run begins.
+	Workflows []workflow.Definition
+	// Logger gets a line for each change and each page that fails. Nil means none.
+	Logger *zap.Logger
+}
+
+type console struct {
+	Config
+	client *workflow.Client
+	pages  map[string]*template.Template
+}
+
+var mountPath = regexp.MustCompile(`^(/[\w~-][\w.~-]*)*$`)
+
+// New returns the console as a handler.
+func New(client *workflow.Client, config Config) (http.Handler, error) {
+	config.Path = strings.TrimSuffix(config.Path, "/")
+	if err := config.validate(); err != nil {
+		return nil, fmt.Errorf("console: %w", err)
+	}
+	if client == nil {
+		return nil, errors.New("console: the client is nil")
+	}
+	if config.Logger == nil {
+		config.Logger = zap.NewNop()
+	}
+	c := &console{Config: config, client: client}
+	c.pages = c.parsePages()
+	return c.guard(c.routes()), nil
+}
+
+func (c Config) validate() error {
+	switch {
+	case (c.User == nil) == (c.Token == ""):
+		return errors.New("set either User, to use your own login, or Token")
+	case c.User == nil && len(c.Token) < MinTokenSize:
+		return fmt.Errorf("the token has %d bytes, and needs at least %d", len(c.Token), MinTokenSize)
+	case !mountPath.MatchString(c.Path):
+		return fmt.Errorf("Path is %q, and must look like /ops/tarry", c.Path)
+	}
+	for _, host := range c.Hosts {
+		if host == "" || strings.ContainsAny(host, ":/* ") {
+			return fmt.Errorf("the host %q must be a plain name, such as ops.example.com", host)
+		}
+	}
+	return nil
+}
+
+func (c *console) routes() http.Handler {
+	mux := http.NewServeMux()
+	route := func(method, path string, serve func(http.ResponseWriter, *http.Request) error) {
+		mux.HandleFunc(strings.TrimSpace(method+" "+c.Path+path), func(w http.ResponseWriter, r *http.Request) {
+			if err := serve(w, r); err != nil {
+				c.fail(w, r, err)
+			}
+		})
+	}
+	route("GET", "/runs", c.runs)
+	route("GET", "/runs/{id}/findings", c.findings)
+	route("GET", "/runs/{id}/report", c.report)
+	route("", "/", func(http.ResponseWriter, *http.Request) error {
+		return refuse(http.StatusNotFound, "There is no such page.")
+	})
+	return mux
+}

@@ -1,0 +1,138 @@
+package console
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/tarry-go/tarry/workflow"
+)
+
+const (
+	policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+
+	// maxFormSize leaves room for the largest input with every byte escaped.
+	maxFormSize = 3*workflow.MaxStateSize + 1<<20
+)
+
+// guard lets through only requests that are addressed to the console, come from
+// its own pages if they change anything, and are signed in.
+func (c *console) guard(next http.Handler) http.Handler {
+	origins := http.NewCrossOriginProtection()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		h := w.Header()
+		h.Set("Content-Security-Policy", policy)
+		h.Set("X-Content-Type-Options", "nosniff")
+		h.Set("Cross-Origin-Opener-Policy", "same-origin")
+		h.Set("Cross-Origin-Resource-Policy", "same-origin")
+		h.Set("Cache-Control", "no-store")
+		// With no-referrer, browsers would send our own forms with "Origin: null".
+		h.Set("Referrer-Policy", "same-origin")
+
+		reads := r.Method == http.MethodGet || r.Method == http.MethodHead
+		switch {
+		case !c.knowsHost(r.Host):
+			http.Error(w, "This console does not answer to that host name. Add it with --host, or to Config.Hosts.", http.StatusForbidden)
+			return
+		case origins.Check(r) != nil:
+			http.Error(w, "This request came from another site.", http.StatusForbidden)
+			return
+		case reads && path.Dir(r.URL.Path) == c.Path+"/assets":
+			// They are the same for everyone, and the page that asks for a sign-in needs them.
+			serveAsset(w, r, path.Base(r.URL.Path))
+			return
+		case reads && c.Token != "" && r.URL.Query().Has("token"):
+			c.signIn(w, r)
+			return
+		}
+		actor, err := c.identify(r)
+		if err == nil && !reads {
+			err = c.writable()
+		}
+		if err != nil {
+			c.fail(w, r, err)
+			return
+		}
+		r = r.WithContext(workflow.WithActor(r.Context(), actor))
+		r.Body = http.MaxBytesReader(w, r.Body, maxFormSize)
+		next.ServeHTTP(w, r)
+	})
+}
+
+func (c *console) writable() error {
+	if c.ReadOnly {
+		return refuse(http.StatusForbidden, "This console is read-only.")
+	}
+	return nil
+}
+
+func (c *console) knowsHost(header string) bool {
+	name := strings.TrimSuffix((&url.URL{Host: header}).Hostname(), ".")
+	if _, err := netip.ParseAddr(name); err == nil {
+		return true
+	}
+	same := func(host string) bool { return strings.EqualFold(host, name) }
+	return same("localhost") || slices.ContainsFunc(c.Hosts, same)
+}
+
+var errSignedOut = refuse(http.StatusUnauthorized,
+	"Open the address that the console printed when it started. It ends in ?token=… and signs this browser in.")
+
+// identify returns who sent a request. The bearer of the token has no name, and
+// acts as the user who started the process.
+func (c *console) identify(r *http.Request) (actor string, err error) {
+	if c.User != nil {
+		name, ok := c.User(r)
+		if !ok {
+			return "", refuse(http.StatusForbidden, "You are not signed in, or may not use this console.")
+		}
+		return name, nil
+	}
+	want := c.cookie()
+	for _, got := range r.CookiesNamed(want.Name) {
+		if hmac.Equal([]byte(got.Value), []byte(want.Value)) {
+			return "", nil
+		}
+	}
+	return "", errSignedOut
+}
+
+// signIn trades the token for a cookie. It only ever redirects, so that no page
+// has the token in its address, from where it would travel on as a referrer.
+func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
+	query := r.URL.Query()
+	if hmac.Equal([]byte(digest(query.Get("token"), "session")), []byte(c.cookie().Value)) {
+		cookie := c.cookie()
+		cookie.Secure = r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https"
+		http.SetCookie(w, cookie)
+	}
+	query.Del("token")
+	// Cleaning keeps "//other.example" from being read as a host.
+	to := url.URL{Path: path.Clean("/" + r.URL.Path), RawQuery: query.Encode()}
+	w.Header().Set("Referrer-Policy", "no-referrer")
+	http.Redirect(w, r, to.String(), http.StatusSeeOther)
+}
+
+// cookie is named after the token, as consoles on one host share a cookie jar whatever their ports.
+func (c *console) cookie() *http.Cookie {
+	return &http.Cookie{
+		Name:     "tarry_" + digest(c.Token, "name")[:8],
+		Value:    digest(c.Token, "session"),
+		Path:     path.Clean("/" + c.Path),
+		HttpOnly: true,
+		SameSite: http.SameSiteLaxMode,
+	}
+}
+
+func digest(token, purpose string) string {
+	mac := hmac.New(sha256.New, []byte(token))
+	mac.Write([]byte(purpose))
+	return hex.EncodeToString(mac.Sum(nil))
+}

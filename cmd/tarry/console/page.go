@@ -1,0 +1,174 @@
+package console
+
+import (
+	"bytes"
+	"embed"
+	"errors"
+	"html/template"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"path"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/tarry-go/tarry/workflow"
+)
+
+//go:embed pages assets
+var files embed.FS
+
+// parsePages joins each page with the layout and the parts that pages share.
+func (c *console) parsePages() map[string]*template.Template {
+	shared := template.Must(template.New("layout.html").Funcs(formats).Funcs(template.FuncMap{
+		"base":     func() string { return c.Path },
+		"writable": func() bool { return !c.ReadOnly },
+	}).ParseFS(files, "pages/layout.html", "pages/parts.html"))
+	names, _ := fs.Glob(files, "pages/*.html") // the pattern is well formed
+	pages := map[string]*template.Template{}
+	for _, name := range names {
+		pages[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.Must(shared.Clone()).ParseFS(files, name))
+	}
+	return pages
+}
+
+// The system's table of types is not used: on Windows it may call a script text/plain.
+var assetTypes = map[string]string{".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8", ".svg": "image/svg+xml"}
+
+func serveAsset(w http.ResponseWriter, r *http.Request, name string) {
+	content, err := files.ReadFile("assets/" + name)
+	if err != nil {
+		http.NotFound(w, r)
+		return
+	}
+	w.Header().Set("Content-Type", assetTypes[path.Ext(name)])
+	w.Header().Set("Cache-Control", "no-cache")
+	w.Header().Set("ETag", `"`+digest("", string(content))[:16]+`"`)
+	http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(content))
+}
+
+// frame is what the layout needs of a page. Each page's data embeds one.
+type frame struct {
+	Title string
+	// Section is the entry of the menu that the page belongs to.
+	Section string
+	// Live has the browser fetch the page again every few seconds.
+	Live bool
+	// Notice says what the last request did, and Problem why it did nothing.
+	Notice, Problem string
+
+	status int
+}
+
+type page interface{ framed() *frame }
+
+func (f *frame) framed() *frame { return f }
+
+// show renders a page. It writes nothing unless all of it has been rendered.
+func (c *console) show(w http.ResponseWriter, r *http.Request, name string, data page) error {
+	f := data.framed()
+	f.Notice = notices[r.URL.Query().Get("done")]
+	var body bytes.Buffer
+	if err := c.pages[name].Execute(&body, data); err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	switch {
+	case f.status != 0:
+		w.WriteHeader(f.status)
+	case f.Problem != "":
+		w.WriteHeader(http.StatusUnprocessableEntity)
+	}
+	_, _ = body.WriteTo(w) // the browser has left
+	return nil
+}
+
+// notices are picked by a word in the address, so that a link cannot put its own text on a page.
+var notices = map[string]string{
+	"repair":  "The request is stored. A worker applies it within about a second.",
+	"created": "The schedule is created.",
+	"saved":   "The schedule is saved.",
+	"pause":   "Paused.",
+	"resume":  "Resumed.",
+	"run":     "The schedule has fired.",
+	"delete":  "The schedule is deleted.",
+}
+
+// done logs a change, and sends the browser to the page that shows its effect.
+func (c *console) done(w http.ResponseWriter, r *http.Request, to, notice string) error {
+	actor, _ := c.identify(r) // the guard has let it in
+	c.Logger.Info("console made a change", zap.String("request", r.URL.RequestURI()), zap.String("user", actor))
+	target, err := url.Parse(c.Path + to)
+	if err != nil {
+		return err
+	}
+	http.Redirect(w, r, target.EscapedPath()+withQuery(target.Query(), "done", notice), http.StatusSeeOther)
+	return nil
+}
+
+// withQuery returns a link to the same page with one parameter changed, or dropped if the value is empty.
+func withQuery(query url.Values, name, value string) string {
+	changed := url.Values{}
+	for n, values := range query {
+		for _, v := range values {
+			if v != "" && n != name && n != "done" {
+				changed.Add(n, v)
+			}
+		}
+	}
+	if value != "" {
+		changed.Set(name, value)
+	}
+	return "?" + changed.Encode()
+}
+
+// refusal is an error that is the request's fault, and not worth a log line.
+type refusal struct {
+	status int
+	text   string
+}
+
+func (r *refusal) Error() string { return r.text }
+
+func refuse(status int, text string) error { return &refusal{status, text} }
+
+type errorPage struct {
+	frame
+	Text string
+}
+
+func (c *console) fail(w http.ResponseWriter, r *http.Request, err error) {
+	p := &errorPage{Text: sentence(err.Error())}
+	var refused *refusal
+	switch {
+	case r.Context().Err() != nil:
+		return
+	case errors.As(err, &refused):
+		p.status = refused.status
+	case errors.Is(err, workflow.ErrNotFound):
+		p.status = http.StatusNotFound
+	default:
+		p.status = http.StatusInternalServerError
+		c.Logger.Error("console page failed", zap.String("path", r.URL.EscapedPath()), zap.Error(err))
+	}
+	if p.Title = http.StatusText(p.status); p.status == http.StatusUnauthorized {
+		p.Title = "Sign in"
+	}
+	if c.show(w, r, "error", p) != nil {
+		http.Error(w, p.Text, p.status)
+	}
+}
+
+// readForm reads a posted form. Unlike with r.FormValue, one that is too large
+// or cut short is an error, and not a form of empty fields.
+func readForm(r *http.Request) (url.Values, error) {
+	var tooLarge *http.MaxBytesError
+	if err := r.ParseForm(); errors.As(err, &tooLarge) {
+		return nil, refuse(http.StatusRequestEntityTooLarge, "The form is larger than "+size(tooLarge.Limit)+".")
+	} else if err != nil {
+		return nil, refuse(http.StatusBadRequest, "The form could not be read: "+err.Error())
+	}
+	return r.PostForm, nil
+}

@@ -1,0 +1,125 @@
+package console
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tarry-go/tarry/workflow"
+)
+
+const pageSize = 50
+
+var states = []workflow.State{workflow.Queued, workflow.Running, workflow.Blocked, workflow.Succeeded, workflow.Failed, workflow.Cancelled}
+
+type choice struct{ Value, Label string }
+
+var ages = []choice{{"1h", "last hour"}, {"24h", "last day"}, {"168h", "last week"}, {"720h", "last 30 days"}}
+
+type runsPage struct {
+	frame
+	Query     url.Values
+	Filtered  bool
+	States    []workflow.State
+	Workflows []string
+	Ages      []choice
+	Runs      []workflow.Run
+	// Newest and Older link to other pages, if there are any.
+	Newest, Older string
+}
+
+func (c *console) runs(w http.ResponseWriter, r *http.Request) error {
+	query := r.URL.Query()
+	if id := strings.TrimPrefix(strings.TrimSpace(query.Get("id")), "#"); id != "" {
+		http.Redirect(w, r, c.Path+"/runs/"+url.PathEscape(id), http.StatusSeeOther)
+		return nil
+	}
+	p := &runsPage{frame: frame{Title: "Runs", Section: "runs"}, Query: query, States: states, Ages: ages}
+	p.Filtered = withQuery(query, "", "") != "?"
+	var err error
+	if p.Workflows, err = c.client.Workflows(r.Context()); err != nil {
+		return err
+	}
+	// The form must be able to show any filter that an address can hold.
+	if name := query.Get("workflow"); name != "" && !slices.Contains(p.Workflows, name) {
+		p.Workflows = append(p.Workflows, name)
+	}
+	if age := query.Get("within"); age != "" && !slices.ContainsFunc(ages, func(c choice) bool { return c.Value == age }) {
+		p.Ages = append(slices.Clip(ages), choice{age, "last " + age})
+	}
+	filter, err := parseFilter(query)
+	if err != nil {
+		p.Problem, p.status = sentence(err.Error()), http.StatusBadRequest
+		return c.show(w, r, "runs", p)
+	}
+	filter.Limit = pageSize + 1
+	if p.Runs, err = c.client.List(r.Context(), filter); err != nil {
+		return err
+	}
+	if len(p.Runs) > pageSize {
+		p.Runs = p.Runs[:pageSize]
+		p.Older = withQuery(query, "before", strconv.FormatInt(p.Runs[pageSize-1].ID, 10))
+	}
+	if filter.Before != 0 {
+		p.Newest = withQuery(query, "before", "")
+	}
+	p.Live = true
+	return c.show(w, r, "runs", p)
+}
+
+func parseFilter(query url.Values) (f workflow.Filter, err error) {
+	field := func(name string) string { return strings.TrimSpace(query.Get(name)) }
+	f.Workflow, f.Step, f.Key = field("workflow"), field("step"), field("key")
+	if state := workflow.State(strings.ToLower(field("state"))); slices.Contains(states, state) {
+		f.States = []workflow.State{state}
+	} else if state != "" {
+		return f, fmt.Errorf("there is no state %q", state)
+	}
+	if label := field("label"); label != "" {
+		name, value, ok := strings.Cut(label, "=")
+		if !ok {
+			return f, fmt.Errorf("the label %q must be written name=value", label)
+		}
+		f.Labels = map[string]string{strings.TrimSpace(name): strings.TrimSpace(value)}
+	}
+	if f.NewerThan, err = parseSpan("the age", field("within")); err != nil {
+		return f, err
+	}
+	if f.Parent, err = parsePositive("the parent", field("parent")); err != nil {
+		return f, err
+	}
+	f.Before, err = parsePositive("the page", field("before"))
+	return f, err
+}
+
+// parsePositive reads an optional whole number. Empty is zero.
+func parsePositive(what, text string) (int64, error) {
+	n, err := strconv.ParseInt(text, 10, 64)
+	if text != "" && (err != nil || n <= 0) {
+		return 0, fmt.Errorf("%s is %q, and must be a positive whole number", what, text)
+	}
+	return n, nil
+}
+
+// parseSpan reads an optional duration. Empty is zero.
+func parseSpan(what, text string) (time.Duration, error) {
+	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
+	if text != "" && (err != nil || d <= 0) {
+		return 0, fmt.Errorf("%s is %q, and must be a duration such as 90s, 30m or 24h", what, text)
+	}
+	return d, nil
+}
+
+func runID(r *http.Request) (int64, error) {
+	id, err := parsePositive("the run's id", r.PathValue("id"))
+	if err != nil {
+		return 0, refuse(http.StatusNotFound, err.Error())
+	}
+	return id, nil
+}
+
+func runPath(id int64) string { return "/runs/" + strconv.FormatInt(id, 10) }
