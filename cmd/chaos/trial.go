@@ -1,0 +1,277 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http/httptest"
+	"net/url"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/tarry-go/tarry/store"
+	"github.com/tarry-go/tarry/store/pgtest"
+	"github.com/tarry-go/tarry/vendors"
+	"github.com/tarry-go/tarry/workflow"
+)
+
+const (
+	// patience is how long runs may stand still before they count as lost. It is above the longest back-off.
+	patience = 45 * time.Second
+	logTime  = "2006-01-02T15:04:05.000Z0700"
+)
+
+// trial is one run of the chaos test.
+type trial struct {
+	form
+	*plan
+	began            time.Time
+	log              io.Writer
+	primary, standby *pgtest.Server
+	scanner          *scanner
+	fleet            *fleet
+	flows            *workflows
+	client           *workflow.Client
+
+	caused  map[faultKind]int
+	outages []span
+	// started has the run of each order whose start was acknowledged.
+	started []int64
+	// deadlines has, for each run, the deadlines that its scan was seen with, and when each was last seen.
+	deadlines map[int64]map[int64]time.Time
+	// rescued counts the blocked runs that were helped on, by how.
+	adopted, retried int
+}
+
+type span struct{ from, to time.Time }
+
+// runTrial runs program as the workers, and judges what came of it.
+func runTrial(ctx context.Context, tb testing.TB, f form, program string, log io.Writer) (v *verdict, err error) {
+	t := &trial{form: f, plan: newPlan(f), log: log, caused: map[faultKind]int{}, deadlines: map[int64]map[int64]time.Time{}}
+	t.started = make([]int64, len(t.orders))
+	t.primary = pgtest.NewServer(tb)
+	t.standby = t.primary.Standby(tb)
+	database, err := eitherURL(t.primary, t.standby)
+	if err != nil {
+		return nil, err
+	}
+	t.scanner = &scanner{subjects: t.subjects, book: newLedger(), random: rand.New(rand.NewPCG(f.Seed, 1))}
+	server := httptest.NewServer(t.scanner.handler())
+	defer server.Close()
+	if t.flows, err = newWorkflows(f, server.URL, "none"); err != nil {
+		return nil, err
+	}
+	if t.client, err = workflow.Connect(ctx, workflow.Config{URL: database}); err != nil {
+		return nil, err
+	}
+	defer t.client.Close()
+
+	t.fleet = &fleet{program: program, log: log, orders: assignment{form: f, ScannerURL: server.URL, DatabaseURL: database}}
+	t.fleet.start()
+	t.play(ctx)
+	if err := errors.Join(t.fleet.stop(), ctx.Err()); err != nil {
+		return nil, err
+	}
+	server.Close() // the ledger is now at rest
+	tasks, err := store.Open(ctx, database, nil, "")
+	if err != nil {
+		return nil, err
+	}
+	defer tasks.Close()
+	return t.judge(ctx, tasks)
+}
+
+// eitherURL leads to whichever of the servers takes writes.
+func eitherURL(primary, standby *pgtest.Server) (string, error) {
+	first, err1 := url.Parse(primary.URL())
+	second, err2 := url.Parse(standby.URL())
+	if errors.Join(err1, err2) != nil {
+		return "", errors.New("a server's URL is not valid")
+	}
+	query := first.Query()
+	query.Set("target_session_attrs", "read-write")
+	query.Set("pool_max_conns", "6")
+	first.Host, first.RawQuery = first.Host+","+second.Host, query.Encode()
+	return first.String(), nil
+}
+
+// play starts the runs and causes the faults, and returns when the runs have ended or stand still.
+func (t *trial) play(ctx context.Context) {
+	t.began = time.Now()
+	ctx, stop := context.WithCancel(ctx)
+	var users, watcher sync.WaitGroup
+	watcher.Go(func() { t.watchDeadlines(ctx) })
+	for i := range t.orders {
+		users.Go(func() { t.place(ctx, i) })
+	}
+	var thawed time.Time
+	for _, f := range t.faults {
+		if !pause(ctx, time.Until(t.began.Add(f.at))) {
+			break
+		}
+		if t.cause(ctx, f); f.kind == freeze {
+			thawed = time.Now().Add(t.Lease + frozenPastLease)
+		}
+	}
+	users.Wait()
+	// What a worker does on waking is part of the test, and a person cannot tell sooner whether a create was sent.
+	pause(ctx, time.Until(thawed.Add(time.Second)))
+	t.awaitEnd(ctx)
+	stop()
+	watcher.Wait()
+}
+
+// place is a user who starts a run, perhaps cancels it, and tries again while the database is down.
+func (t *trial) place(ctx context.Context, i int) {
+	o := t.orders[i]
+	pause(ctx, time.Until(t.began.Add(o.at)))
+	insist(ctx, func() error {
+		if o.target == "" {
+			run, err := t.flows.estate.Start(ctx, t.client, o.estate, workflow.Key(o.key))
+			t.started[i] = run.ID
+			return err
+		}
+		run, err := t.flows.vendor[t.subjects[o.target].account].Scan.Start(ctx, t.client, vendors.Scan{Target: o.target}, workflow.Key(o.key))
+		t.started[i] = run.ID
+		return err
+	})
+	if o.cancelAfter < 0 || !pause(ctx, o.cancelAfter) {
+		return
+	}
+	insist(ctx, func() error {
+		err := t.client.Cancel(ctx, t.started[i])
+		if _, tooLate := errors.AsType[*workflow.RepairError](err); tooLate {
+			return nil
+		}
+		return err
+	})
+}
+
+// insist gives up in silence, as the verdict shows what is missing.
+func insist(ctx context.Context, try func() error) {
+	for began := time.Now(); try() != nil && time.Since(began) < patience && pause(ctx, 250*time.Millisecond); {
+	}
+}
+
+func (t *trial) cause(ctx context.Context, f fault) {
+	t.caused[f.kind]++
+	if f.kind != restart && f.kind != failover {
+		t.strike(ctx, f)
+		return
+	}
+	from := time.Now()
+	fmt.Fprintln(t.log, from.Format(logTime), "FAULT", f.kind)
+	if t.primary.Stop(); f.kind == restart {
+		t.primary.Start()
+	} else {
+		t.standby.Promote()
+	}
+	t.outages = append(t.outages, span{from, time.Now()})
+}
+
+// strike hits a worker at the worst moment if one comes soon, and otherwise wherever it is.
+func (t *trial) strike(ctx context.Context, f fault) {
+	s, struck := t.scanner, make(chan struct{})
+	hit := func(worker string) bool {
+		if !t.fleet.strike(worker, f.kind) {
+			return false
+		}
+		now := time.Now()
+		if fmt.Fprintln(t.log, now.Format(logTime), "FAULT", f.kind, worker, f.during); f.kind == kill {
+			s.book.killed(worker, now)
+		}
+		close(struck)
+		return true
+	}
+	if f.during != "" {
+		s.mu.Lock()
+		s.ambush = func(c call, a account, worker string) bool {
+			// Calls of accounts with Find time out in a freeze, so their answers would never be read.
+			return c == f.during && (f.kind != freeze || c == callCreate || !a.finds()) && hit(worker)
+		}
+		s.mu.Unlock()
+		select {
+		case <-struck:
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if f.during == "" || s.ambush != nil {
+		s.ambush = nil
+		hit(t.fleet.pick(f.draw))
+	}
+}
+
+func (t *trial) watchDeadlines(ctx context.Context) {
+	for pause(ctx, t.Lease/10) {
+		asked := time.Now()
+		runs, _ := t.client.List(ctx, workflow.Filter{States: []workflow.State{workflow.Running}, Step: "scan"}) // none during an outage
+		for _, run := range runs {
+			if run.Deadline == nil || run.Phase != store.Creating && run.Phase != store.Polling {
+				continue
+			}
+			if t.deadlines[run.ID] == nil {
+				t.deadlines[run.ID] = map[int64]time.Time{}
+			}
+			t.deadlines[run.ID][run.Deadline.UnixMicro()] = asked
+		}
+	}
+}
+
+func (t *trial) awaitEnd(ctx context.Context) {
+	open := workflow.Filter{States: []workflow.State{workflow.Queued, workflow.Running, workflow.Blocked}}
+	helped := map[int64]time.Time{}
+	for moved, last := time.Now(), 0; time.Since(moved) < patience && pause(ctx, 100*time.Millisecond); {
+		runs, err := t.client.List(ctx, open)
+		if err != nil {
+			continue
+		}
+		if len(runs) == 0 {
+			return
+		}
+		if len(runs) != last {
+			moved, last = time.Now(), len(runs)
+		}
+		for _, run := range runs {
+			// A retried run may be blocked again, at a step with a later start.
+			if run.State == workflow.Blocked && !helped[run.ID].Equal(run.StepAt) && t.rescue(ctx, run) {
+				helped[run.ID] = run.StepAt
+			}
+		}
+	}
+}
+
+// rescue is the person who looks at the scanner when a run cannot, and reports whether the run took the advice.
+func (t *trial) rescue(ctx context.Context, run workflow.Run) bool {
+	target := targetOf(run)
+	if t.subjects[target].account != blind {
+		return false
+	}
+	t.scanner.mu.Lock()
+	scans := t.scanner.book.scansOf(target)
+	t.scanner.mu.Unlock()
+	var err error
+	count := &t.adopted
+	if len(scans) > 0 {
+		err = t.client.Adopt(ctx, run.ID, scans[0].id)
+	} else {
+		count, err = &t.retried, t.client.Retry(ctx, workflow.RetryOptions{RiskSecondTask: true}, run.ID)
+	}
+	if err == nil {
+		*count++
+	}
+	return err == nil
+}
+
+// targetOf is empty for a parent.
+func targetOf(run workflow.Run) string {
+	var scan vendors.Scan
+	_ = json.Unmarshal(run.Input, &scan)
+	return scan.Target
+}
