@@ -1,0 +1,165 @@
+package store
+
+import (
+	"context"
+	"time"
+)
+
+// Symptom is what keeps one run from moving.
+type Symptom struct {
+	ID, ParentID            int64
+	Workflow, Step, Account string
+	// Sign is a cause of being stuck, or one of the signs below.
+	Sign  string
+	Since Instant
+	// HasTask is set with "unknown-step" if the step has a task open.
+	HasTask bool
+}
+
+// The signs that are not yet a cause.
+const (
+	SignAccountPaused = "account-paused"
+	// SignInLine is any wait for a slot. Whether the queue moves depends on its holders.
+	SignInLine = "in-line"
+)
+
+// Examination says which runs to look at, and how patient to be with them.
+type Examination struct {
+	// IDs picks these runs, and Tree one run and all that it waits for. With neither it is every run.
+	IDs  []int64
+	Tree int64
+	// Failing is how long calls may fail, and Quiet how long full workers may show no movement.
+	Failing, Quiet time.Duration
+}
+
+// survey starts a batch of reads that are planned for their arguments.
+func (s *Store) survey() *batch {
+	b := s.batch()
+	b.Queue(`SELECT set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_custom_plan', true), set_config('work_mem', '32MB', true)`)
+	return b
+}
+
+const (
+	openRuns   = `SELECT * FROM tarry.runs WHERE state IN ('queued', 'running', 'blocked') AND $3::bigint[] IS NULL`
+	listedRuns = `SELECT r.* FROM unnest($3::bigint[]) u(id), LATERAL (SELECT * FROM tarry.runs WHERE id = u.id LIMIT 1) r WHERE r.ended_at IS NULL`
+	openTree   = `
+		WITH RECURSIVE tree AS (
+		    ` + listedRuns + `
+		    UNION ALL
+		    SELECT c.* FROM tree p, LATERAL (SELECT * FROM tarry.runs WHERE parent_id = p.id AND parent_seq = p.task_seq
+		                                        AND ended_at IS NULL AND NOT held_back OFFSET 0) c
+		    WHERE p.phase IN ('children', 'stopping'))
+		SELECT * FROM tree`
+)
+
+// symptomsOf reads each run once. Every other table that it asks about is small and hashed, or is
+// asked only about runs that are already known to be stuck. The first sign that fits is the one
+// to act on first: nothing else can be mended without a worker.
+func symptomsOf(runs string) string {
+	return `
+WITH live AS MATERIALIZED (SELECT * FROM tarry.workers WHERE ended_at IS NULL AND seen_at + lease > tarry.now()),
+left_at AS MATERIALIZED (
+    SELECT jsonb_object_agg(place, at) AS places
+    FROM (SELECT place, max(seen_at) AS at FROM tarry.workers, unnest(steps) place WHERE id NOT IN (SELECT id FROM live) GROUP BY 1) p),
+seen AS (
+    SELECT r.id, r.parent_id, r.workflow, r.step, r.task_seq, a.name AS account,
+           r.wake_at, r.step_at, r.moved_at, r.stalls_at, r.trouble_since, a.paused_at, a.throttled_since,
+           CASE
+           WHEN r.worker_id NOT IN (SELECT id FROM live) AND (r.worker_id <> 0 OR r.wake_at <= tarry.now() OR r.id IN (SELECT run_id FROM tarry.commands)
+                OR r.phase = 'slot' AND r.workflow NOT IN (SELECT unnest(workflows) FROM live)) THEN CASE
+               WHEN r.workflow || ' ' || r.step IN (SELECT unnest(steps) FROM live WHERE only_roots IS NULL AND held < capacity) THEN NULL
+               WHEN r.workflow NOT IN (SELECT unnest(workflows) FROM live) THEN 'no-worker'
+               ELSE (SELECT CASE
+                         WHEN count(*) = 0 THEN 'no-worker'
+                         WHEN count(*) FILTER (WHERE r.workflow || ' ' || r.step = ANY (w.steps)) = 0 THEN 'unknown-step'
+                         WHEN bool_and(w.held >= w.capacity) FILTER (WHERE r.workflow || ' ' || r.step = ANY (w.steps))
+                          AND r.wake_at <= tarry.now() - $2::interval
+                          AND NOT EXISTS (SELECT FROM tarry.runs WHERE state = 'running' AND worker_id <> 0
+                                             AND greatest(step_at, moved_at) > tarry.now() - $2::interval) THEN 'workers-full' END
+                     FROM live w WHERE r.workflow = ANY (w.workflows) AND coalesce(w.only_roots @> coalesce(r.root_id, r.id), true)) END
+           WHEN r.state = 'blocked' THEN r.memo ->> 'cause'
+           WHEN r.phase IN ('sleeping', 'children') OR r.worker_id = 0 AND r.phase <> 'slot' THEN NULL
+           WHEN a.paused_at IS NOT NULL THEN 'account-paused'
+           WHEN r.phase = 'slot' THEN 'in-line'
+           WHEN a.throttled_until > tarry.now() AND a.throttled_until >= a.throttled_since + $1::interval THEN 'throttled'
+           WHEN r.trouble <> '' AND r.trouble_since <= tarry.now() - $1::interval THEN CASE
+               WHEN a.throttled_until >= greatest(r.trouble_since, tarry.now() - interval '1 minute') THEN 'throttled'
+               WHEN r.phase IN ('calling', 'collecting') THEN 'call-failing'
+               WHEN r.phase = 'stopping' THEN 'stop-failing'
+               WHEN r.phase = 'polling' OR r.phase = 'creating' AND (
+                    SELECT remote_id IS NOT NULL FROM tarry.tasks WHERE run_id = r.id AND seq = r.task_seq) THEN 'poll-failing'
+               ELSE 'create-failing' END
+           WHEN r.phase NOT IN ('creating', 'polling') THEN NULL
+           WHEN r.paused THEN 'paused'
+           WHEN r.stalls_at <= tarry.now() AND r.trouble = '' THEN 'stalled'
+           END AS sign
+    FROM (` + runs + `) r
+    LEFT JOIN tarry.accounts a ON a.name = ` + accountOfRun + `
+    WHERE NOT r.held_back OFFSET 0)
+SELECT id, coalesce(parent_id, 0), workflow, step, coalesce(account, ''), sign,
+       CASE WHEN sign IN ('no-worker', 'unknown-step') THEN
+                greatest(step_at, CASE WHEN wake_at <= tarry.now() THEN wake_at END,
+                         ((SELECT places FROM left_at) ->> (workflow || ' ' || step))::timestamptz)
+            WHEN sign = 'workers-full' THEN wake_at
+            WHEN sign = 'account-paused' THEN greatest(paused_at, step_at)
+            WHEN sign = 'in-line' THEN step_at
+            WHEN sign = 'throttled' THEN greatest(least(throttled_since, trouble_since), step_at)
+            WHEN sign LIKE '%-failing' THEN trouble_since
+            WHEN sign IN ('paused', 'stalled') THEN coalesce(moved_at, step_at)
+            ELSE coalesce((SELECT max(at) FROM tarry.history WHERE run_id = seen.id AND event = 'blocked'), step_at) END,
+       CASE WHEN sign = 'unknown-step' THEN (SELECT count(*) > 0 FROM tarry.tasks WHERE run_id = seen.id AND seq = task_seq AND outcome = '')
+            ELSE false END
+FROM seen WHERE sign IS NOT NULL`
+}
+
+// accountOfRun is the account that the step of r uses.
+const accountOfRun = `r.account`
+
+// Symptoms returns the open runs that something keeps from moving, in no order.
+func (s *Store) Symptoms(ctx context.Context, e Examination) ([]Symptom, error) {
+	runs, ids := openRuns, e.IDs
+	if e.Tree != 0 {
+		runs, ids = openTree, []int64{e.Tree}
+	} else if ids != nil {
+		runs = listedRuns
+	}
+	return query[Symptom](ctx, s.survey(), symptomsOf(runs), e.Failing, e.Quiet, ids)
+}
+
+// Orphans returns the runs that have left a task behind: those among ids, or all if it is nil.
+func (s *Store) Orphans(ctx context.Context, ids []int64) ([]Symptom, error) {
+	return query[Symptom](ctx, s.survey(), `
+		SELECT r.id, 0, r.workflow, t.step, t.account, 'orphan', coalesce(t.closed_at, t.created_at), false
+		FROM (SELECT DISTINCT ON (run_id) * FROM tarry.tasks WHERE orphan AND ($1::bigint[] IS NULL OR run_id = ANY ($1)) ORDER BY run_id, seq) t,
+		     LATERAL (SELECT id, workflow FROM tarry.runs WHERE id = t.run_id LIMIT 1) r`, ids)
+}
+
+// Waiters returns those of the runs, and of their ancestors, that wait for children. They have no sign.
+func (s *Store) Waiters(ctx context.Context, ids []int64) ([]Symptom, error) {
+	const waits = `LIMIT 1) r WHERE r.ended_at IS NULL AND r.phase IN ('children', 'stopping')`
+	return query[Symptom](ctx, s.survey(), `
+		WITH RECURSIVE up AS (
+		    SELECT r.id, r.parent_id, r.workflow, r.step FROM unnest($1::bigint[]) u(id), LATERAL (SELECT * FROM tarry.runs WHERE id = u.id `+waits+`
+		    UNION
+		    SELECT r.id, r.parent_id, r.workflow, r.step FROM up, LATERAL (SELECT * FROM tarry.runs WHERE id = up.parent_id `+waits+`)
+		SELECT id, coalesce(parent_id, 0), workflow, step, '', '', NULL::timestamptz, false FROM up`, ids)
+}
+
+// Holder is a run that has a slot, or whose orphan has.
+type Holder struct {
+	ID      int64
+	Account string
+	// Orphan says that the slot is not the run's own any more.
+	Orphan bool
+	// MovedAt is its last sign of life, and Quiet says that this was long ago.
+	MovedAt Instant
+	Quiet   bool
+}
+
+// Holders returns who has the accounts' slots, those that have been still for longest first.
+func (s *Store) Holders(ctx context.Context, accounts []string, quiet time.Duration) ([]Holder, error) {
+	return query[Holder](ctx, s.survey(), `
+		SELECT s.run_id, s.account, (r.memo ->> 'slot')::int IS DISTINCT FROM s.seq, at, at <= tarry.now() - $2::interval
+		FROM tarry.slots s, LATERAL (SELECT * FROM tarry.runs WHERE id = s.run_id LIMIT 1) r, greatest(s.granted_at, r.step_at, r.moved_at) at
+		WHERE s.account = ANY ($1::text[]) AND s.granted_at IS NOT NULL ORDER BY at, s.run_id`, accounts, quiet)
+}

@@ -1,0 +1,237 @@
+package workflow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tarry-go/tarry/store"
+)
+
+// Cause says why a run is stuck.
+type Cause string
+
+// The causes. docs/runbook.md explains each.
+const (
+	CauseNoWorker      Cause = "no-worker"
+	CauseUnknownStep   Cause = "unknown-step"
+	CauseWorkersFull   Cause = "workers-full"
+	CauseCreateUnknown Cause = causeCreateUnknown
+	CauseBadState      Cause = causeBadState
+	CauseChangedStep   Cause = causeMisfit
+	CauseCrashing      Cause = causeCrashing
+	CauseOrphan        Cause = "orphan"
+	// CausePaused is an account paused by an operator, or a task paused at the vendor.
+	CausePaused        Cause = "paused"
+	CauseThrottled     Cause = "throttled"
+	CauseCreateFailing Cause = "create-failing"
+	CausePollFailing   Cause = "poll-failing"
+	CauseCallFailing   Cause = "call-failing"
+	CauseStopFailing   Cause = "stop-failing"
+	CauseStalled       Cause = "stalled"
+	CauseNoSlot        Cause = "no-slot"
+	CauseChildStuck    Cause = "child-stuck"
+)
+
+// Causes returns them all, those that follow from others last.
+func Causes() []Cause {
+	return []Cause{CauseNoWorker, CauseUnknownStep, CauseWorkersFull, CauseCreateUnknown, CauseBadState, CauseChangedStep,
+		CauseCrashing, CauseOrphan, CausePaused, CauseThrottled, CauseCreateFailing, CausePollFailing, CauseCallFailing,
+		CauseStopFailing, CauseStalled, CauseNoSlot, CauseChildStuck}
+}
+
+// Diagnosis says why runs are stuck, and what moves them.
+type Diagnosis struct {
+	Cause Cause     `json:"cause"`
+	Since time.Time `json:"since"`
+	// Summary is the cause in a few words, such as "polls keep failing".
+	Summary string `json:"summary"`
+	// Detail is the evidence, such as the last error. It may hold a vendor's text.
+	Detail string `json:"detail,omitempty"`
+	// Advice says what to do before Fix, or what Fix will do.
+	Advice string `json:"advice"`
+	// Fix is a command for a POSIX shell. It is complete, but for the TASK_ID of an adopt.
+	Fix string `json:"fix"`
+	// Otherwise has other commands that fit.
+	Otherwise []string `json:"otherwise,omitempty"`
+	// Repair is Fix for a program.
+	Repair Repair `json:"-"`
+	// Holders has the runs that hold the slots, for [CauseNoSlot].
+	Holders []int64 `json:"holders,omitempty"`
+	// Culprit is the descendant, or the holder of a slot, that is at fault.
+	Culprit int64 `json:"culprit,omitempty"`
+}
+
+// diagnose puts an ailment of run into words. The fix is for ids, which begin with that run.
+func (e *examination) diagnose(ctx context.Context, a *ailment, run Run, ids []int64) (d Diagnosis, err error) {
+	if d, err = e.prescribe(ctx, a, ids); err != nil {
+		return d, err
+	}
+	d.Detail, err = e.evidence(ctx, a, run)
+	return d, err
+}
+
+func (e *examination) prescribe(ctx context.Context, a *ailment, ids []int64) (Diagnosis, error) {
+	d := Diagnosis{Cause: a.cause(), Since: a.Since.Time(), Holders: a.holders}
+	on := func(action string) Repair { return Repair{Action: action, IDs: ids} }
+	var others []Repair
+	say := func(summary, advice string, fix Repair, otherwise ...Repair) {
+		d.Summary, d.Advice, d.Repair, others = summary, advice, fix, otherwise
+	}
+	const triedAgain = "It is tried again until its deadline. Once the fault is mended, try now:"
+	switch d.Cause {
+	case CauseNoWorker:
+		say("no live worker serves "+a.Workflow, "Start a worker. If the workflow is defined in a Go program, start that instead:", Repair{Action: "worker"})
+	case CauseWorkersFull:
+		say("every worker is full, and none of their runs is moving", "Raise the workers' capacity, or start another:", Repair{Action: "worker"})
+	case CauseUnknownStep:
+		fix, advice, err := e.wayAround(ctx, a, ids)
+		if err != nil {
+			return d, err
+		}
+		say(fmt.Sprintf("no live worker knows step %q", a.Step), "Start a worker that knows the step, and the run carries on. Failing that, "+advice, fix)
+	case CauseCreateUnknown:
+		again := Repair{Action: store.Retry, IDs: ids, Retry: RetryOptions{RiskSecondTask: true}}
+		say("a create may or may not have started a task", "Look for the key at the vendor. If the task is there, give the run its id:",
+			Repair{Action: store.Adopt, IDs: ids[:1]}, again, on(store.Cancel))
+	case CauseBadState:
+		say("the stored state does not fit the code", "Deploy code that can read it, then:", on(store.Retry), on(store.Cancel))
+	case CauseChangedStep:
+		say("the step changed while the run was in it", "Put the step or the vendor's URL back as it was, then:", on(store.Retry), on(store.Cancel))
+	case CauseCrashing:
+		say("workers keep crashing in this step", "Find the crash in the workers' logs and mend it, then:", on(store.Retry), on(store.Skip), on(store.Cancel))
+	case CauseOrphan:
+		say("a task may still be running at the vendor", "Stop it there, then free its slot:", on(store.Settle))
+	case CausePaused:
+		say("the task is paused at the vendor", "Resume it there, then:", on(store.Wake), on(store.Extend), on(store.Cancel))
+		if a.Sign == store.SignAccountPaused {
+			say("account "+a.Account+" is paused", "When the vendor is ready again:", Repair{Action: "resume", Account: a.Account})
+		}
+	case CauseThrottled:
+		say(a.Account+" asks for fewer requests", "Calls go on by themselves after the wait. If this recurs, lower max_rate. To end the wait now:",
+			Repair{Action: "resume", Account: a.Account})
+	case CauseCreateFailing:
+		say("the task cannot be created", "It is tried again and again. Once the fault is mended, try now:", on(store.Wake), on(store.Cancel))
+	case CausePollFailing:
+		say("polls keep failing", triedAgain, on(store.Wake), on(store.Extend), on(store.Cancel))
+	case CauseCallFailing:
+		say("the step's call keeps failing", triedAgain, on(store.Wake), on(store.Skip), on(store.Cancel))
+	case CauseStopFailing:
+		say("the task cannot be stopped", triedAgain, on(store.Wake))
+	case CauseStalled:
+		say("the task makes no progress", "If it is only slow, extend it. To stop it and start it afresh:", on(store.Retry), on(store.Extend), on(store.Cancel))
+	case CauseNoSlot:
+		d.Culprit = a.holders[0]
+		quiet := []int64{d.Culprit}
+		say("no slot at "+a.Account+" is coming free", fmt.Sprintf("Raise max_tasks, or stop the task of run %d and queue it again:", d.Culprit),
+			Repair{Action: store.Retry, IDs: quiet}, Repair{Action: store.Cancel, IDs: quiet})
+	case CauseChildStuck:
+		d.Summary = fmt.Sprintf("child run %d is stuck", a.behind.ID)
+	default: // stored by a newer worker
+		say("the run is blocked", "Once the fault is mended:", on(store.Retry), on(store.Cancel))
+	}
+	if a.behind != nil {
+		theirs, err := e.prescribe(ctx, a.behind, []int64{a.behind.ID})
+		d.Culprit, d.Repair, d.Fix, d.Otherwise = a.behind.ID, theirs.Repair, theirs.Fix, theirs.Otherwise
+		d.Advice = fmt.Sprintf("Run %d: %s. %s", a.behind.ID, theirs.Summary, theirs.Advice)
+		return d, err
+	}
+	d.Fix = e.command(d.Repair, a)
+	for _, other := range others {
+		d.Otherwise = append(d.Otherwise, e.command(other, a))
+	}
+	return d, nil
+}
+
+// wayAround finds the step that follows the last one that the run finished and that still exists.
+func (e *examination) wayAround(ctx context.Context, a *ailment, ids []int64) (fix Repair, advice string, err error) {
+	from, known := e.resumeAt[a.key()]
+	if !known {
+		steps, err := e.store.Steps(ctx, a.Workflow)
+		if err != nil && !errors.Is(err, ErrNotFound) {
+			return fix, "", err
+		}
+		history, err := e.store.History(ctx, a.ID)
+		if err != nil {
+			return fix, "", err
+		}
+		next := 0
+		for _, event := range history {
+			if i := slices.Index(steps, event.Step); i >= 0 && (event.Event == eventDone || event.Event == eventSkipped) {
+				next = i + 1
+			}
+		}
+		if next < len(steps) && steps[next] != a.Step {
+			from = steps[next]
+		}
+		e.resumeAt[a.key()] = from
+	}
+	fix = Repair{Action: store.Retry, IDs: ids, Retry: RetryOptions{From: from, RiskSecondTask: a.HasTask}}
+	switch {
+	case from == "":
+		return Repair{Action: store.Cancel, IDs: ids}, "no step is left to go on from:", nil
+	case a.HasTask:
+		return fix, "leave its open task behind as an orphan, and go on from another step:", nil
+	}
+	return fix, "go on from another step:", nil
+}
+
+func (e *examination) evidence(ctx context.Context, a *ailment, run Run) (string, error) {
+	switch cause := a.cause(); {
+	case cause == CauseOrphan:
+		tasks, err := e.store.Tasks(ctx, a.ID)
+		return orphansIn(tasks), err
+	case a.Sign == store.SignAccountPaused:
+		account, err := e.account(ctx, a.Account)
+		return "paused by " + account.PausedBy, err
+	case cause == CauseThrottled:
+		account, err := e.account(ctx, a.Account)
+		return strings.TrimSuffix("the wait ends at "+account.ThrottledUntil.Time().Format(time.RFC3339)+"; "+run.Trouble, "; "), err
+	case cause == CauseNoSlot:
+		return "the slots are held by " + someRuns(a.holders), nil
+	case cause == CauseStalled && run.Progress != nil:
+		return strings.TrimSuffix(fmt.Sprintf("task %s stays at %.4g%%: %s", run.TaskID, *run.Progress, run.Note), ": "), nil
+	case cause == CauseStalled || cause == CausePaused:
+		return strings.TrimSuffix("task "+run.TaskID+": "+run.Note, ": "), nil
+	case run.State == Blocked:
+		return run.Error, nil
+	}
+	return run.Trouble, nil
+}
+
+func orphansIn(tasks []store.Task) string {
+	var names []string
+	for _, t := range tasks {
+		if t.Outcome == store.TaskOrphan {
+			name := fmt.Sprintf("task %s with key %s on %s", cmp.Or(t.RemoteID, "of unknown id"), t.Key, cmp.Or(t.Server, t.Account))
+			names = append(names, strings.TrimSuffix(name, " on "))
+		}
+	}
+	return strings.Join(names, "; ")
+}
+
+func (e *examination) account(ctx context.Context, name string) (_ store.Account, err error) {
+	if e.accounts == nil {
+		e.accounts, err = e.store.Accounts(ctx)
+	}
+	if i := slices.IndexFunc(e.accounts, func(a store.Account) bool { return a.Name == name }); i >= 0 {
+		return e.accounts[i], nil
+	}
+	return store.Account{}, err
+}
+
+func someRuns(ids []int64) string {
+	const most = 10
+	list := strings.Join(idWords(ids[:min(len(ids), most)]), ", ")
+	switch {
+	case len(ids) == 1:
+		return "run " + list
+	case len(ids) > most:
+		return fmt.Sprintf("runs %s and %d more", list, len(ids)-most)
+	}
+	return "runs " + list
+}
