@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 )
@@ -62,6 +63,15 @@ func Pace(ctx context.Context) error {
 		return nil
 	}
 	return Refused(c.gate.pace(ctx))
+}
+
+// Hold tells every worker to hold back calls to the step's [Account], as
+// returning [Throttled] would, for a call that waits and goes on. Outside a
+// step it does nothing.
+func Hold(ctx context.Context, wait time.Duration) {
+	if c := callOf(ctx); c != nil && wait > 0 {
+		c.gate.throttle(min(wait, longestPause))
+	}
 }
 
 var errNoSink = errors.New("outputs can be stored only while a plain step, Collect or Gather is running, with its context")
