@@ -1,0 +1,147 @@
+package workflow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/tarry-go/tarry/store"
+)
+
+var (
+	// ErrExists means that a schedule's name is taken.
+	ErrExists = errors.New("already exists")
+	// ErrOverlap refuses to run a schedule by hand beside a run that it has open.
+	ErrOverlap = errors.New("an earlier run has not ended")
+)
+
+// AddSchedule stores a new schedule, which any worker that serves its workflow
+// will fire. The error wraps [ErrExists] for a name that is taken, and is a
+// [*ScheduleError] for a schedule that is malformed or would never fire.
+func (c *Client) AddSchedule(ctx context.Context, s Schedule) (ScheduleStatus, error) {
+	rule, err := s.storable()
+	if err != nil {
+		return ScheduleStatus{}, err
+	}
+	if _, err = c.changeSchedule(ctx, s.Name, true, func(f *firer) error {
+		if f.Workflow != "" {
+			return fmt.Errorf("schedule %q %w", s.Name, ErrExists)
+		}
+		return cmp.Or(f.define(s, rule), f.checkFires())
+	}); err != nil {
+		return ScheduleStatus{}, err
+	}
+	return c.Schedule(ctx, s.Name)
+}
+
+func (s Schedule) storable() (store.Rule, error) {
+	if s.Func != nil {
+		return store.Rule{}, &ScheduleError{s.Name, errors.New("a function cannot be stored: declare it in WorkerConfig.Schedules")}
+	}
+	return s.rule()
+}
+
+// EditSchedule has edit change a schedule, which is locked meanwhile, so edit
+// must be quick. Setting one of Cron, Every, Delay and At clears the one that
+// was set before. The timer is reset only if one of those, the zone, the dialect
+// or Start changes. An error from edit changes nothing, and is returned.
+func (c *Client) EditSchedule(ctx context.Context, name string, edit func(*Schedule) error) (ScheduleStatus, error) {
+	if _, err := c.changeSchedule(ctx, name, false, func(f *firer) error {
+		s, old := scheduleOf(&f.Schedule), f.Rule
+		if err := edit(&s); err != nil {
+			return err
+		}
+		if s.Name != name {
+			return &ScheduleError{name, errors.New("its name cannot be changed")}
+		}
+		s.supersede(scheduleOf(&f.Schedule))
+		rule, err := s.storable()
+		if err != nil {
+			return err
+		}
+		if err := f.define(s, rule); err != nil || timingOf(old) == timingOf(rule) {
+			return err
+		}
+		return f.checkFires()
+	}); err != nil {
+		return ScheduleStatus{}, err
+	}
+	return c.Schedule(ctx, name)
+}
+
+// PauseSchedule stops a schedule from firing, and leaves its runs alone.
+func (c *Client) PauseSchedule(ctx context.Context, name string) error {
+	_, err := c.changeSchedule(ctx, name, false, func(f *firer) error {
+		if f.Untouched = f.PausedAt != 0; !f.Untouched {
+			f.pause(actorOf(ctx))
+		}
+		return nil
+	})
+	return err
+}
+
+// ResumeSchedule ends a pause. The firings of a Cron or Every that fell in it
+// are skipped; an At or Delay that came due fires now.
+func (c *Client) ResumeSchedule(ctx context.Context, name string) error {
+	_, err := c.changeSchedule(ctx, name, false, func(f *firer) error {
+		if f.Untouched = f.PausedAt == 0; !f.Untouched {
+			f.resume()
+		}
+		return nil
+	})
+	return err
+}
+
+// RunSchedule starts a run of a schedule now, even if it is paused or finished,
+// and returns the run's id. Unless the schedule has [OverlapAllow], it returns
+// [ErrOverlap] while an earlier run has not ended.
+func (c *Client) RunSchedule(ctx context.Context, name string) (runID int64, err error) {
+	turn, err := c.changeSchedule(ctx, name, false, func(f *firer) error { return f.runNow(actorOf(ctx)) })
+	if err != nil {
+		return 0, err
+	}
+	c.nudgeWorkers()
+	return turn.Firings[0].RunID, nil
+}
+
+// DeleteSchedule removes a schedule and its history, and leaves its runs alone.
+// One that a worker declares comes back when such a worker next starts.
+func (c *Client) DeleteSchedule(ctx context.Context, name string) error {
+	if err := checkScheduleName(name); err != nil {
+		return err
+	}
+	return scheduleMissing(name, c.store.DeleteSchedule(ctx, name))
+}
+
+func (c *Client) changeSchedule(ctx context.Context, name string, create bool, change func(*firer) error) (*store.Turn, error) {
+	if err := checkScheduleName(name); err != nil {
+		return nil, err
+	}
+	turns, err := c.store.ChangeSchedules(ctx, []string{name}, create, func(turn *store.Turn) error {
+		f, _ := newFirer(turn) // an expression that this program cannot read can still be replaced
+		return change(f)
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case len(turns) == 0:
+		return nil, scheduleMissing(name, ErrNotFound)
+	}
+	return turns[0], nil
+}
+
+// checkScheduleName answers for names that no schedule can have.
+func checkScheduleName(name string) error {
+	if checkName("schedule", name) != nil {
+		return scheduleMissing(name, ErrNotFound)
+	}
+	return nil
+}
+
+func scheduleMissing(name string, err error) error {
+	if errors.Is(err, ErrNotFound) {
+		return fmt.Errorf("schedule %.200q %w", name, err)
+	}
+	return err
+}

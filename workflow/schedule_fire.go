@@ -1,0 +1,276 @@
+package workflow
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/tarry-go/tarry/poller/cron"
+	"github.com/tarry-go/tarry/store"
+)
+
+// fire deals with every firing time that has come, and with the end of a run.
+func (f *firer) fire() {
+	if f.PausedAt == 0 {
+		f.dequeue()
+		f.restartDelay()
+		f.fireDue()
+	}
+	f.arm()
+}
+
+func (f *firer) fireDue() {
+	wake := f.jittered(f.DueAt)
+	if !wake.Reached(f.Now) {
+		return
+	}
+	if f.Rule.Delay != 0 && f.busy() { // as when an earlier run has been retried
+		f.DueAt, f.Waits = 0, true
+		return
+	}
+	owed, _ := f.advance(math.MaxInt64)
+	if f.Now.Sub(wake) > f.Rule.Grace || owed > MaxCatchUp {
+		f.forgive(owed)
+	}
+	catchingUp := Missed(f.Rule.Missed) == MissedAll && owed > 1
+	for f.jittered(f.DueAt).Reached(f.Now) && !f.spent() {
+		due := f.DueAt
+		f.pass(due)
+		if catchingUp && f.busy() && Overlap(f.Rule.Overlap) != OverlapAllow && len(f.Queue) < MaxCatchUp {
+			f.Queue = append(f.Queue, due)
+		} else {
+			f.offer(due)
+		}
+	}
+}
+
+// forgive records as missed those of the owed firings that the policy has no run for.
+func (f *firer) forgive(owed int64) {
+	keep := int64(1)
+	switch Missed(f.Rule.Missed) {
+	case MissedAll:
+		keep = int64(f.Rule.CatchUp)
+	case MissedSkip:
+		if _, last := f.advance(owed); f.Now.Sub(f.jittered(last)) > f.Rule.Grace {
+			keep = 0
+		}
+	}
+	if owed > keep {
+		f.drop(owed-keep, store.FiringMissed, "no worker was running")
+	}
+}
+
+// drop passes over up to limit firing times that have come, in one line of history.
+func (f *firer) drop(limit int64, outcome, reason string) {
+	n, last := f.advance(limit)
+	f.note(f.DueAt, n, outcome, reason)
+	f.pass(last)
+	if f.Rule.Delay != 0 {
+		f.DueAt = f.afterDelay(f.Now)
+	}
+}
+
+func (f *firer) pass(due store.Instant) { f.LastDueAt, f.DueAt = due, f.next(due) }
+
+// offer applies the overlap policy to one firing.
+func (f *firer) offer(due store.Instant) {
+	switch overlap := Overlap(f.Rule.Overlap); {
+	case !f.busy() || overlap == OverlapAllow:
+		f.start(due)
+	case overlap == OverlapCancel && !f.started:
+		f.supplant(due)
+	case overlap != OverlapSkip && len(f.Queue) == 0:
+		f.Queue = append(f.Queue, due)
+	default:
+		f.InARow++
+		f.note(due, 1, store.FiringSkipped, f.busyWith())
+	}
+}
+
+// supplant cancels the open runs, and puts the firing first in line.
+func (f *firer) supplant(due store.Instant) {
+	f.Cancel = f.Open
+	f.clearQueue("a later firing took its place")
+	f.Queue = append(f.Queue, due)
+}
+
+func (f *firer) busy() bool { return f.started || len(f.Open) > 0 }
+
+func (f *firer) busyWith() string {
+	if len(f.Open) == 0 {
+		return "the previous run had not ended"
+	}
+	return fmt.Sprintf("run %d had not ended", f.Open[0])
+}
+
+// spent reports whether the runs that it has started or queued are all that Times allows.
+func (f *firer) spent() bool { return f.Rule.Times > 0 && int(f.Fired)+len(f.Queue) >= f.Rule.Times }
+
+func (f *firer) start(due store.Instant) {
+	f.Fired++
+	f.launch(due, "")
+}
+
+func (f *firer) launch(due store.Instant, reason string) {
+	f.started, f.InARow = true, 0
+	f.Firings = append(f.Firings, store.Firing{DueAt: due, Count: 1, Reason: reason})
+	if f.Rule.Delay != 0 {
+		f.DueAt, f.Waits = 0, true
+	}
+}
+
+func (f *firer) note(due store.Instant, n int64, outcome, reason string) {
+	if outcome == store.FiringMissed {
+		f.Missed += n
+	} else {
+		f.Skipped += n
+	}
+	f.Firings = append(f.Firings, store.Firing{DueAt: due, Count: n, Outcome: outcome, Reason: reason})
+}
+
+func (f *firer) dequeue() {
+	for len(f.Queue) > 0 && (!f.busy() || Overlap(f.Rule.Overlap) == OverlapAllow) {
+		f.start(f.Queue[0])
+		f.Queue = f.Queue[1:]
+	}
+}
+
+func (f *firer) clearQueue(reason string) {
+	if len(f.Queue) > 0 {
+		f.note(f.Queue[0], int64(len(f.Queue)), store.FiringSkipped, reason)
+	}
+	f.Queue = nil
+}
+
+// restartDelay gives a fixed delay its next firing time, once its run has ended.
+func (f *firer) restartDelay() {
+	if f.Rule.Delay != 0 && f.DueAt == 0 && f.Waits && !f.busy() {
+		f.DueAt, f.Waits = f.afterDelay(max(f.RunEndedAt, f.LastDueAt)), false
+	}
+}
+
+func (f *firer) afterDelay(from store.Instant) store.Instant {
+	return f.bounded(max(from.Add(f.Rule.Delay), f.Rule.Start))
+}
+
+// arm ends every turn: it says what is to bring about the next one.
+func (f *firer) arm() {
+	if f.spent() {
+		f.DueAt = 0
+	}
+	if f.Rule.Delay != 0 && f.DueAt == 0 && f.Waits && !f.spent() && len(f.Queue) == 0 {
+		f.Waits = f.afterDelay(max(f.LastDueAt, f.Since)) != 0
+	} else {
+		f.Waits = len(f.Queue) > 0
+	}
+	f.WakeAt = f.jittered(f.DueAt)
+	if f.Waits && !f.busy() {
+		f.WakeAt = f.Now
+	}
+	if f.PausedAt != 0 {
+		f.WakeAt = 0
+	}
+}
+
+// define gives the schedule a new definition. Its timer runs on unless the timing has changed.
+func (f *firer) define(s Schedule, rule store.Rule) error {
+	old, wasSpent := f.Rule, f.spent()
+	retimed := timingOf(old) != timingOf(rule)
+	// A firing that is on its way is not lost to an edit, but one that is long overdue is not wanted.
+	if retimed && f.PausedAt != 0 {
+		f.dropPaused()
+	} else if wake := f.jittered(f.DueAt); retimed && wake != 0 && f.Now.Sub(wake) > old.Grace {
+		f.drop(math.MaxInt64, store.FiringMissed, "no worker was running, and then its timing was changed")
+	}
+	f.Name, f.Workflow, f.Input, f.Rule, f.Edited = s.Name, s.Workflow, s.input(), rule, true
+	if err := f.parse(); err != nil {
+		return err
+	}
+	if rule.Times > 0 && int(f.Fired)+len(f.Queue) > rule.Times {
+		f.clearQueue("its number of times was lowered")
+	}
+	if retimed {
+		f.Since = f.Now - f.Now%1000 // whole milliseconds, as in the runs' labels
+	}
+	// A fixed delay that waits for its run, and a firing on its way, carry on as they are.
+	pending := f.DueAt.Reached(f.Now) && f.DueAt >= rule.Start && rule.At == 0 || f.DueAt == 0 && f.Waits && old.Delay != 0 && rule.Delay != 0
+	if retimed && !pending || f.DueAt == 0 && !pending && (wasSpent || old.End != rule.End) {
+		f.DueAt = f.first(retimed)
+	}
+	f.DueAt = f.bounded(f.DueAt)
+	f.arm()
+	if f.Waits && old.Overlap != rule.Overlap && f.PausedAt == 0 {
+		f.WakeAt = f.Now
+	}
+	return nil
+}
+
+func timingOf(r store.Rule) store.Rule {
+	return store.Rule{Cron: r.Cron, Dialect: r.Dialect, Zone: r.Zone, Every: r.Every, Delay: r.Delay, At: r.At, Start: r.Start}
+}
+
+// first returns the firing time of a schedule that is new, or was finished.
+func (f *firer) first(retimed bool) store.Instant {
+	switch {
+	case f.Rule.Delay != 0 && f.Rule.Start > max(f.floor(), f.LastDueAt):
+		return f.Rule.Start
+	case f.Rule.Delay != 0:
+		return f.afterDelay(f.Now)
+	case retimed:
+		return f.next(0)
+	}
+	return f.next(f.Now)
+}
+
+func (f *firer) checkFires() error {
+	if f.DueAt != 0 || f.Waits {
+		return nil
+	}
+	why := "it has no firing time after " + f.local(f.Now).Format(time.RFC3339)
+	switch {
+	case f.spent():
+		why = fmt.Sprintf("it has already started %d runs, and times is %d", f.Fired, f.Rule.Times)
+	case f.Rule.At != 0:
+		why = "the time " + f.Rule.At.Time().Format(time.RFC3339) + " has passed"
+	case f.Rule.End != 0:
+		why += " and before its end"
+	case f.cron != nil:
+		why += ": its year field has no later match"
+	}
+	return &ScheduleError{f.Name, fmt.Errorf("it %w: %s", cron.ErrNever, why)}
+}
+
+func (f *firer) pause(actor string) {
+	f.PausedAt, f.PausedBy, f.Edited = f.Now, actor, true
+	f.clearQueue("the schedule was paused")
+	f.arm()
+}
+
+// resume carries on from now. A single firing that fell in the pause happens at once, rather than never.
+func (f *firer) resume() {
+	f.restartDelay()
+	f.dropPaused()
+	if f.DueAt != 0 && (f.Rule.Delay != 0 || f.Rule.At != 0) {
+		f.DueAt = f.bounded(max(f.DueAt, f.Now))
+	}
+	f.PausedAt, f.PausedBy, f.Edited = 0, "", true
+	f.arm()
+}
+
+func (f *firer) dropPaused() {
+	if f.DueAt.Reached(f.Now) && (f.cron != nil || f.Rule.Every != 0) {
+		f.drop(math.MaxInt64, store.FiringSkipped, "the schedule was paused")
+	}
+}
+
+// runNow starts a run outside the timing.
+func (f *firer) runNow(actor string) error {
+	if f.busy() && Overlap(f.Rule.Overlap) != OverlapAllow {
+		return fmt.Errorf("schedule %q: %w: wait for run %d, or cancel it", f.Name, ErrOverlap, f.Open[0])
+	}
+	finished := f.DueAt == 0 && !f.Waits
+	f.launch(f.Now, "run now by "+actor)
+	f.Waits = f.Waits && !finished
+	f.arm()
+	return nil
+}

@@ -1,0 +1,193 @@
+package workflow
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/tarry-go/tarry/store"
+)
+
+const (
+	// scheduleLook is the longest that a worker goes without asking what is due,
+	// and so how long a change takes to reach it.
+	scheduleLook = 250 * time.Millisecond
+	// scheduleRest lets a stream of firings gather into batches.
+	scheduleRest = 25 * time.Millisecond
+	// scheduleBatch is the most schedules in one transaction.
+	scheduleBatch = 500
+)
+
+// declaration is a checked schedule from a worker's config.
+type declaration struct {
+	Schedule
+	rule   store.Rule
+	digest string
+}
+
+// declarations are those that a worker has yet to store, by name. Only one
+// tenure's loop reads them at a time.
+type declarations struct {
+	pending chan map[string]declaration
+}
+
+// declare checks a worker's schedules, and adds a workflow to its config for each function.
+func declare(config *WorkerConfig, schedules []Schedule) (declarations, error) {
+	config.Workflows = slices.Clone(config.Workflows)
+	served := map[string]Definition{}
+	for _, definition := range config.Workflows {
+		if definition != nil {
+			served[definition.Name()] = definition
+		}
+	}
+	all := make(map[string]declaration, len(schedules))
+	for _, s := range schedules {
+		rule, err := s.rule()
+		if _, twice := all[s.Name]; twice {
+			err = fmt.Errorf("two schedules are named %q", s.Name)
+		}
+		if err != nil {
+			return declarations{}, err
+		}
+		if s.Func != nil {
+			s.Workflow = s.Name
+			config.Workflows = append(config.Workflows, funcWorkflow(s.Name, s.Func))
+		} else if err := checkServed(served[s.Workflow], s); err != nil {
+			return declarations{}, &ScheduleError{s.Name, err}
+		}
+		encoded, _ := json.Marshal([]any{s.Workflow, s.input(), rule}) // all checked above
+		digest := sha256.Sum256(encoded)
+		all[s.Name] = declaration{s, rule, hex.EncodeToString(digest[:12])}
+	}
+	d := declarations{make(chan map[string]declaration, 1)}
+	d.pending <- all
+	return d, nil
+}
+
+func checkServed(definition Definition, s Schedule) error {
+	if definition == nil {
+		return fmt.Errorf("the worker does not serve workflow %q", s.Workflow)
+	}
+	return definition.CheckInput(s.input())
+}
+
+func funcWorkflow(name string, call func(context.Context) error) Definition {
+	return New(name, Step[struct{}]{Name: "call", Call: func(ctx context.Context, _ *struct{}) (Move, error) {
+		err := call(ctx)
+		if errors.Is(ctx.Err(), context.Canceled) {
+			return Next(), err // a shutdown is no verdict
+		}
+		return Next(), Permanent(err)
+	}})
+}
+
+// storeDeclared writes the declarations that differ from what was last declared.
+// The others stay as operators have left them.
+func (t *tenure) storeDeclared(d declarations) error {
+	pending := <-d.pending
+	defer func() { d.pending <- pending }()
+	for names := range slices.Chunk(slices.Sorted(maps.Keys(pending)), scheduleBatch) {
+		if _, err := t.store.ChangeSchedules(t.open, names, true, func(turn *store.Turn) error {
+			s := pending[turn.Name]
+			if turn.Untouched = turn.Declared == s.digest; turn.Untouched {
+				return nil
+			}
+			f, _ := newFirer(turn) // what it cannot read is about to be replaced
+			f.Declared = s.digest
+			if err := f.define(s.Schedule, s.rule); err != nil {
+				return err
+			}
+			t.warn("a declared schedule will not fire", f.checkFires())
+			return nil
+		}); err != nil {
+			return err
+		}
+		for _, name := range names {
+			delete(pending, name)
+		}
+	}
+	pending = nil
+	return nil
+}
+
+// scheduleLoop fires the schedules of the workflows that the worker serves.
+// Every worker does, and row locks share the work out.
+func (t *tenure) scheduleLoop(d declarations) {
+	if t.config.Only != nil || t.jumps != nil {
+		return
+	}
+	for limit, wait := scheduleBatch, time.Duration(0); sleep(t.open, wait); {
+		err := t.storeDeclared(d)
+		if err == nil {
+			wait, err = t.fireSchedules(limit)
+		}
+		limit = min(2*limit, scheduleBatch)
+		if err != nil {
+			t.warn("cannot fire schedules", err)
+			limit, wait = max(limit/8, 1), scheduleLook // in case the batch was too much
+		}
+	}
+}
+
+// settleSchedules takes the place of the loop while time jumps. It fires all
+// that is due, and returns when something next will be.
+func (t *tenure) settleSchedules(d declarations) (store.Instant, error) {
+	for err := t.storeDeclared(d); ; _, err = t.fireSchedules(scheduleBatch) {
+		if err != nil {
+			return 0, err
+		}
+		if wait, err := t.store.UntilDue(t.open, t.profile.Workflows, longestPeriod); err != nil || wait > 0 {
+			return t.now().Add(wait), err
+		}
+	}
+}
+
+// fireSchedules takes one batch of turns if any is due, and returns how long to wait before the next.
+func (t *tenure) fireSchedules(limit int) (time.Duration, error) {
+	workflows := t.profile.Workflows
+	if wait, err := t.store.UntilDue(t.open, workflows, scheduleLook); err != nil || wait > 0 {
+		return wait, err
+	}
+	first := int(uptime()/time.Millisecond) % len(workflows) // each gets its turn to come first
+	turns, err := t.store.FireSchedules(t.open, slices.Concat(workflows[first:], workflows[:first]), limit, func(turn *store.Turn) {
+		f, err := newFirer(turn)
+		if err != nil { // as for a zone that only a newer worker knows
+			t.log.Warn("cannot read a schedule", zap.String("schedule", turn.Name), zap.Error(err))
+			turn.WakeAt = turn.Now.Add(cmp.Or(turn.Rule.Grace/2, time.Second))
+			return
+		}
+		f.fire()
+	})
+	if err != nil {
+		return 0, err
+	}
+	if len(turns) > 0 {
+		t.nudge()
+	}
+	for _, turn := range turns {
+		t.logFirings(turn)
+	}
+	if len(turns) == limit {
+		return 0, nil
+	}
+	return scheduleRest, nil
+}
+
+func (t *tenure) logFirings(turn *store.Turn) {
+	for _, f := range turn.Firings {
+		if f.RunID != 0 {
+			t.log.Info("schedule fired", zap.String("schedule", turn.Name), zap.Int64("run", f.RunID), zap.Time("due", f.DueAt.Time()))
+		} else {
+			t.log.Info("firing "+f.Outcome, zap.String("schedule", turn.Name), zap.Int64("firings", f.Count), zap.String("reason", f.Reason))
+		}
+	}
+}
