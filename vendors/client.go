@@ -107,6 +107,9 @@ func NewClient(config Config, protocol Protocol) (*Client, error) {
 		once:    newResty(own, config.RequestTimeout, false),
 		foreign: newResty(foreign, config.RequestTimeout, false),
 	}
+	if c.HoldsSecret(base.EscapedPath()) {
+		return nil, BadKey("url", "must not hold a credential, because it is stored")
+	}
 	if protocol.Login != nil {
 		withoutLogin := *c
 		c.logins = &logins{login: protocol.Login, client: &withoutLogin, turn: make(chan struct{}, 1)}

@@ -36,7 +36,7 @@ var (
 // large values past the first MiB are null there. It does so also with [ErrNoItems]
 // and [ErrNullItems].
 func Items(r io.Reader, path []string, each func(item []byte) error) (envelope []byte, err error) {
-	buffered := bufio.NewReader(r)
+	buffered := bufio.NewReaderSize(r, len(byteOrderMark)) // larger reads pass it by
 	head, err := buffered.Peek(len(byteOrderMark))
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/base64"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/tarry-go/tarry/poller"
@@ -18,11 +17,7 @@ func (c *Client) Mask(text string) string { return c.secrets.text(text) }
 
 // HoldsSecret reports whether text, such as an id that must be stored as it is,
 // holds a secret that is too long to be there by chance.
-func (c *Client) HoldsSecret(text string) bool {
-	return slices.ContainsFunc(*c.secrets.spellings.Load(), func(spelling []byte) bool {
-		return distinctSecret <= len(spelling) && len(spelling) <= len(text) && strings.Contains(text, string(spelling))
-	})
-}
+func (c *Client) HoldsSecret(text string) bool { return c.secrets.occurIn(text, distinctSecret) }
 
 var (
 	credentialName = regexp.MustCompile(`(?i)pass(word|wd|phrase|code)?$|pwd|secret|token$|credential|cookie|session([-_]?id)?$|signature|(^|[-_])auth(orization|entication)?$|^(x-)?key$|(api|app|auth|access|private|licen[cs]e|subscription)[-_]?keys?$`)

@@ -10,6 +10,11 @@ import (
 	"github.com/tarry-go/tarry/workflow"
 )
 
+var (
+	errReplySize    = fmt.Errorf("the reply is over the limit of %d MiB", MaxReplySize>>20)
+	errDownloadSize = workflow.Permanent(fmt.Errorf("the download is over the limit of %d GiB", MaxDownloadSize>>30))
+)
+
 // receive reads a reply, or the head of a download, and judges it.
 func (x *exchange) receive(response *http.Response, limit *timeLimit) error {
 	source := &body{x: x, source: response.Body, limit: limit, left: MaxDownloadSize}
@@ -22,6 +27,11 @@ func (x *exchange) receive(response *http.Response, limit *timeLimit) error {
 	most := int64(MaxReplySize)
 	if x.stream || !ok {
 		most = headSize
+	} else if response.ContentLength > most {
+		return errReplySize
+	}
+	if x.stream && response.ContentLength > MaxDownloadSize {
+		return errDownloadSize
 	}
 	head, whole, err := readUpTo(source, most, response.ContentLength)
 	x.reply = Reply{Status: response.StatusCode, Header: response.Header, Body: head, Partial: !whole, secrets: x.client.secrets}
@@ -29,7 +39,7 @@ func (x *exchange) receive(response *http.Response, limit *timeLimit) error {
 	case ok && err != nil:
 		return err
 	case ok && !whole && !x.stream:
-		return fmt.Errorf("the reply is over the limit of %d MiB", MaxReplySize>>20)
+		return errReplySize
 	}
 	if err := x.judge(); err != nil || !x.stream {
 		return err
@@ -108,7 +118,7 @@ func (b *body) Read(p []byte) (int, error) {
 	b.left -= int64(n)
 	switch {
 	case b.left < 0:
-		err = workflow.Permanent(fmt.Errorf("the download is over the limit of %d GiB", MaxDownloadSize>>30))
+		err = errDownloadSize
 	case err == nil || err == io.EOF:
 		b.err = err
 		return n, err

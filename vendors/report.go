@@ -14,12 +14,15 @@ import (
 // ReportFile is the name under which a run keeps its report.
 const ReportFile = "report"
 
+// sniffSize is how much [http.DetectContentType] looks at.
+const sniffSize = 512
+
 // SaveReport stores r as the run's report, with secrets masked. An empty
 // report is an error. If the content type is empty or says nothing, it is
 // taken from the first bytes.
 func (c *Client) SaveReport(ctx context.Context, contentType string, r io.Reader) error {
-	report := bufio.NewReader(c.secrets.reader(r))
-	head, err := report.Peek(512)
+	report := bufio.NewReaderSize(c.secrets.reader(r), sniffSize)
+	head, err := report.Peek(sniffSize)
 	switch {
 	case err != nil && !errors.Is(err, io.EOF):
 		return err

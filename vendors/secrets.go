@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"html"
 	"io"
 	"net/url"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"unicode/utf16"
 )
 
 const (
@@ -21,12 +23,21 @@ const (
 	distinctSecret = 8
 	// sessionsKept is how many logins' tokens stay masked.
 	sessionsKept = 8
+	// A stream's window starts small, as most are short, and doubles as it fills.
+	firstWindow   = 512
+	largestWindow = 64 << 10
 )
+
+// spelling is one way to write a secret, in both forms so that no search converts it.
+type spelling struct {
+	text  string
+	bytes []byte
+}
 
 // secrets masks credentials in the spellings that a vendor may echo them in.
 // A mask is as long as what it hides, so offsets within a file stay right.
 type secrets struct {
-	spellings atomic.Pointer[[][]byte] // longest first
+	spellings atomic.Pointer[[]spelling] // longest first
 
 	mu       sync.Mutex // guards the rest
 	fixed    []string
@@ -52,9 +63,9 @@ func (s *secrets) addSession(tokens []string) {
 	slices.Sort(all)
 	all = slices.Compact(all)
 	slices.SortStableFunc(all, func(a, b string) int { return len(b) - len(a) })
-	spellings := make([][]byte, len(all))
-	for i, spelling := range all {
-		spellings[i] = []byte(spelling)
+	spellings := make([]spelling, len(all))
+	for i, text := range all {
+		spellings[i] = spelling{text, []byte(text)}
 	}
 	s.spellings.Store(&spellings)
 }
@@ -75,6 +86,10 @@ func spell(secret string) []string {
 	quoted, _ := json.Marshal(secret) // a string always encodes
 	plain := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(secret)
 	all = append(all, string(quoted[1:len(quoted)-1]), plain, strings.ReplaceAll(plain, "/", `\/`))
+	// Java's and .NET's encoders escape more than JSON asks for, in either letter case.
+	for _, special := range []string{`<>&='`, `<>&'+"` + "`", ""} {
+		all = append(all, escapeJSON(secret, special, `\u%04x`), escapeJSON(secret, special, `\u%04X`))
+	}
 	for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
 		all = append(all, encoding.EncodeToString([]byte(secret)))
 		// Within longer text a secret starts at one of three offsets, and the
@@ -89,6 +104,23 @@ func spell(secret string) []string {
 	return all
 }
 
+// escapeJSON returns text as in a JSON string that has \u escapes for the
+// special characters and all beyond ASCII.
+func escapeJSON(text, special, format string) string {
+	var b strings.Builder
+	for _, unit := range utf16.Encode([]rune(text)) {
+		switch r := rune(unit); {
+		case r > '~' || strings.ContainsRune(special, r):
+			fmt.Fprintf(&b, format, r)
+		case r == '"' || r == '\\':
+			b.WriteString(`\` + string(r))
+		default:
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
+
 // bytes returns b with secrets masked. It is b itself if there are none.
 func (s *secrets) bytes(b []byte) []byte {
 	masked, _ := s.mask(b, 0, len(b))
@@ -100,12 +132,12 @@ func (s *secrets) mask(b []byte, from, to int) (masked []byte, found bool) {
 	masked = b
 	for _, spelling := range *s.spellings.Load() {
 		for at := from; at < to; at++ {
-			i := bytes.Index(b[at:], spelling)
+			i := bytes.Index(b[at:], spelling.bytes)
 			if at += i; i < 0 || at >= to {
 				break
 			}
-			end := at + len(spelling)
-			if len(spelling) < distinctSecret && (at > 0 && isWordByte(b[at-1]) || end < len(b) && isWordByte(b[end])) {
+			end := at + len(spelling.bytes)
+			if end-at < distinctSecret && (at > 0 && isWordByte(b[at-1]) || end < len(b) && isWordByte(b[end])) {
 				continue
 			}
 			if !found {
@@ -124,12 +156,17 @@ func isWordByte(c byte) bool {
 }
 
 func (s *secrets) text(text string) string {
-	for _, spelling := range *s.spellings.Load() {
-		if len(spelling) <= len(text) && strings.Contains(text, string(spelling)) {
-			return string(s.bytes([]byte(text)))
-		}
+	if s.occurIn(text, 0) {
+		return string(s.bytes([]byte(text)))
 	}
 	return text
+}
+
+// occurIn reports whether text holds a spelling of at least the given size.
+func (s *secrets) occurIn(text string, size int) bool {
+	return slices.ContainsFunc(*s.spellings.Load(), func(spelling spelling) bool {
+		return size <= len(spelling.text) && strings.Contains(text, spelling.text)
+	})
 }
 
 // maskedError has another error's marks, but not its secrets.
@@ -171,8 +208,8 @@ func (s *secrets) reader(r io.Reader) io.Reader {
 	if len(spellings) == 0 {
 		return r
 	}
-	keep := len(spellings[0])
-	return &maskedReader{secrets: s, source: r, keep: keep, window: make([]byte, 0, 64<<10+2*keep)}
+	keep := len(spellings[0].bytes)
+	return &maskedReader{secrets: s, source: r, keep: keep, window: make([]byte, 0, firstWindow+2*keep)}
 }
 
 func (r *maskedReader) Read(p []byte) (int, error) {
@@ -207,5 +244,9 @@ func (r *maskedReader) fill() {
 	}
 	r.ready = r.out[:to-r.from]
 	r.held = append(r.held[:0], r.out[to-r.from:]...)
-	r.window, r.from = r.window[:copy(r.window, r.window[to-1:])], 1
+	next := r.window[:0]
+	if size := cap(r.window); len(r.window) == size && size < largestWindow {
+		next = make([]byte, 0, 2*size)
+	}
+	r.window, r.from = append(next, r.window[to-1:]...), 1
 }

@@ -16,12 +16,15 @@ import (
 // plainName matches headers and parameters whose values may well occur in
 // findings, which masking them would spoil.
 var plainName = regexp.MustCompile(`(?i)^(accept|content)\b|^(user-agent|host|origin|referer|prefer|cache-control|x-requested-with)$|` +
-	`version|format|locale|lang|tenant|org|account|region|project|workspace|team|user(name)?$|fields|sort|expand|include`)
+	`version|format|locale|lang|tenant|org|account|region|project|workspace|team|user(name)?$|fields|sort|expand|include|grant|scope|audience`)
+
+// keyName overrules plainName, as for X-Account-Key.
+var keyName = regexp.MustCompile(`(?i)keys?$|token|auth`)
 
 // secretsIn returns the secrets in a header or parameter. A vendor may call its
 // key anything, so a long value is one unless its name says otherwise.
 func secretsIn(name, value string) []string {
-	if found := vendors.Credentials(name, value); found != nil || len(value) < 8 || plainName.MatchString(name) {
+	if found := vendors.Credentials(name, value); found != nil || len(value) < 8 || plainName.MatchString(name) && !keyName.MatchString(name) {
 		return found
 	}
 	return vendors.Credentials("secret", value)

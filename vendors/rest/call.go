@@ -2,6 +2,7 @@ package rest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"maps"
 	"net/http"
@@ -117,12 +118,8 @@ func (c *compiler) fields(key string, from map[string]string, allowed []string) 
 	var to fields
 	for _, name := range slices.Sorted(maps.Keys(from)) {
 		value := c.template(key+"."+name, from[name], allowed)
-		switch {
-		case len(value.names) > 0:
-		case strings.HasSuffix(key, ".headers"):
-			c.secrets = append(c.secrets, secretsIn(name, value.literals[0])...)
-		default:
-			c.secrets = append(c.secrets, vendors.Credentials(name, value.literals[0])...)
+		if len(value.names) == 0 {
+			c.noteSecrets(key, name, value.literals[0])
 		}
 		to = append(to, field{name, value})
 	}
@@ -137,7 +134,7 @@ func (c *compiler) json(key string, body any, allowed []string) *template {
 		c.fail(key, "cannot be written as JSON, whose keys are text and whose numbers are finite: %v", err)
 	}
 	text := strings.TrimSpace(encoded.String())
-	c.findSecrets("", gjson.Parse(text))
+	c.findSecrets(key, "", gjson.Parse(text))
 	for _, name := range allowed {
 		// This is how YAML reads a placeholder without quotes.
 		if strings.Contains(text, `:{"`+name+`":null}`) || strings.Contains(text, `[{"`+name+`":null}`) {
@@ -148,14 +145,24 @@ func (c *compiler) json(key string, body any, allowed []string) *template {
 	return &t
 }
 
-func (c *compiler) findSecrets(name string, r gjson.Result) {
+func (c *compiler) findSecrets(key, name string, r gjson.Result) {
 	if r.Type == gjson.JSON {
-		for key, member := range r.ForEach {
-			c.findSecrets(key.Str, member)
+		for inner, member := range r.ForEach {
+			c.findSecrets(key, cmp.Or(inner.Str, name), member)
 		}
 	} else if text, _ := scalar(r); !r.IsBool() && !placeholder.MatchString(text) {
-		c.secrets = append(c.secrets, vendors.Credentials(name, text)...)
+		c.noteSecrets(key, name, text)
 	}
+}
+
+// noteSecrets takes the secrets from a fixed value of a call. In headers and
+// in the login, any long value may be one. Elsewhere its name must say so.
+func (c *compiler) noteSecrets(key, name, text string) {
+	find := vendors.Credentials
+	if strings.HasSuffix(key, ".headers") || strings.HasPrefix(key, "login") {
+		find = secretsIn
+	}
+	c.secrets = append(c.secrets, find(name, text)...)
 }
 
 func (c *call) request(v *values) vendors.Request {

@@ -49,6 +49,10 @@ func (c *compiler) prepare(s *Scanner, resources []Resource) (list []vendors.Ste
 		return list, nil
 	}
 	return list, func(ctx context.Context, scan *vendors.Scan) error {
+		// Removing a target may delete its scans, which a retry would need.
+		if workflow.Current(ctx).Outcome != workflow.Succeeded {
+			return nil
+		}
 		for _, t := range slices.Backward(removable) {
 			if id, made := scan.IDs[t.name]; made {
 				if err := t.remove(ctx, *scan, id); err != nil {

@@ -83,7 +83,7 @@ type Resource struct {
 	Find   *Find  `yaml:"find"`
 	// Repeatable says that a second one does no harm.
 	Repeatable bool `yaml:"repeatable"`
-	// Remove, if set, deletes it once the run is over, however it ended.
+	// Remove, if set, deletes it once the run has succeeded.
 	Remove *Call `yaml:"remove"`
 }
 

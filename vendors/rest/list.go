@@ -177,10 +177,13 @@ func (l *list) nextOf(doc string, download *vendors.Download) (value, error) {
 	if given.Type != gjson.False {
 		next.text, _ = scalar(given)
 	}
-	if l.by != ByLink {
+	match := nextLink.FindStringSubmatch(strings.Join(download.Header["Link"], ","))
+	switch {
+	case l.by == "" && match != nil:
+		return value{}, workflow.Permanent(errors.New("the reply is only the first page, says its Link header: add pages: {by: link}"))
+	case l.by != ByLink:
 		return next, nil
-	}
-	if match := nextLink.FindStringSubmatch(strings.Join(download.Header.Values("Link"), ",")); match != nil && !l.next.isSet() {
+	case match != nil && !l.next.isSet():
 		next.text = match[1]
 	}
 	if next.text == "" {

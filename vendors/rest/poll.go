@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -62,8 +63,8 @@ func (r *reading) read(doc string) (poller.Status, error) {
 	var status poller.Status
 	given := r.progress.in(doc)
 	progress, hasProgress := number(given)
-	if !strings.Contains(given.Str, "%") {
-		progress = progress / r.progressMax * 100
+	if r.progressMax != 100 && !strings.Contains(given.Str, "%") {
+		progress = math.Round(progress/r.progressMax*1e11) / 1e9 // so that 0.57 is 57, not 56.99…
 	}
 	if hasProgress && progress >= 0 {
 		status = status.WithProgress(progress)
