@@ -137,6 +137,7 @@ func (b *batch) cancelIdle(ids []int64, actor string) {
 		WHERE s.run_id = u.id AND NOT EXISTS (SELECT FROM tarry.tasks WHERE run_id = s.run_id AND slot = s.seq AND orphan)`, ids)
 	b.grantAll()
 	b.settled(ids)
+	b.scheduledRunsEnded(ids)
 }
 
 func (b *batch) nudge(ids []int64) {

@@ -79,12 +79,12 @@ FROM unnest($2::bigint[], $3::int[], $4::int[], $5::smallint[], $6::bool[], $7::
                 AND NOT (c.if_no_commands AND EXISTS (SELECT FROM tarry.commands WHERE run_id = c.id))
               FOR NO KEY UPDATE SKIP LOCKED) fenced
 WHERE r.ctid = fenced.tid
-RETURNING r.id, r.version - 1, r.parent_id IS NOT NULL`
+RETURNING r.id, r.version - 1, r.parent_id IS NOT NULL, r.schedule_id IS NOT NULL`
 
 type advanced struct {
-	ID      int64
-	Version int32
-	Child   bool
+	ID               int64
+	Version          int32
+	Child, Scheduled bool
 }
 
 // Commit writes the changes in one transaction, and marks those that passed
@@ -154,7 +154,7 @@ func (b *batch) commit(ctx context.Context, conn sender, worker int64, changes [
 		rows[row.ID] = row
 	}
 	var written []*Change
-	var settled, children []int64
+	var settled, children, scheduled []int64
 	for _, c := range changes {
 		row, ok := rows[c.ID]
 		ok = ok && c.Accepted == nil && row.Version == c.Version
@@ -165,6 +165,9 @@ func (b *batch) commit(ctx context.Context, conn sender, worker int64, changes [
 		woke = woke || c.Wakes()
 		if Ended(c.State) || c.State == Blocked && slices.ContainsFunc(c.History, func(e Event) bool { return e.Event == Blocked }) {
 			settled = append(settled, c.ID)
+		}
+		if Ended(c.State) && row.Scheduled {
+			scheduled = append(scheduled, c.ID)
 		}
 		if Ended(c.State) && row.Child {
 			children = append(children, c.ID)
@@ -179,6 +182,7 @@ func (b *batch) commit(ctx context.Context, conn sender, worker int64, changes [
 	b.childrenEnded(children)
 	b.slots(written)
 	b.settled(settled)
+	b.scheduledRunsEnded(scheduled)
 	if woke = woke || len(children) > 0; woke {
 		b.notify()
 	}

@@ -17,9 +17,11 @@ type Worker struct {
 	Workflows []string
 	Steps     [][]string
 	Known     []string
-	Only      pgtype.Multirange[pgtype.Range[int64]]
-	Accounts  []Account
-	Hooks     []Hook
+	// FirstAccounts has the account of each workflow's first step.
+	FirstAccounts []string
+	Only          pgtype.Multirange[pgtype.Range[int64]]
+	Accounts      []Account
+	Hooks         []Hook
 }
 
 // Join gives a worker a new identity, and records its workflows and limits.
@@ -28,8 +30,8 @@ func (s *Store) Join(ctx context.Context, w Worker) (id int64, err error) {
 	b.add(`SELECT pg_advisory_xact_lock(hashtext('tarry join'), hashtext($1))`, s.schema)
 	for i, name := range w.Workflows {
 		b.add(`
-			INSERT INTO tarry.workflows (name, steps) VALUES ($1, $2)
-			ON CONFLICT (name) DO UPDATE SET steps = excluded.steps, seen_at = excluded.seen_at`, name, w.Steps[i])
+			INSERT INTO tarry.workflows (name, steps, first_account) VALUES ($1, $2, $3)
+			ON CONFLICT (name) DO UPDATE SET steps = $2, first_account = $3, seen_at = excluded.seen_at`, name, w.Steps[i], w.FirstAccounts[i])
 	}
 	b.accounts(w.Accounts)
 	b.hooks(w)

@@ -27,9 +27,6 @@ type markedError struct {
 
 func (e *markedError) Unwrap() error { return e.error }
 
-// RetryAfter is how package poller learns of the wait.
-func (e *markedError) RetryAfter() time.Duration { return e.wait }
-
 func marked(err error, m mark, wait time.Duration) error {
 	if err == nil {
 		return nil

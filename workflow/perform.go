@@ -178,12 +178,12 @@ func (r *run) excused(err error) bool {
 	return errors.Is(err, errInterrupted) || errors.Is(err, errLost) || errors.Is(err, errCommanded)
 }
 
-// troubled notes an error, and backs the next try off.
+// troubled notes an error, and backs the next try off. A wait that the vendor
+// asked for is kept by the gate, where an operator can end it.
 func (r *run) troubled(err error) {
 	now := r.tenure.now()
 	r.noteTrouble(err, now)
-	wait, _ := IsThrottled(err)
-	r.due = now.Add(max(wait, backoff(firstRetry, longestRetry, int(r.tries))))
+	r.due = now.Add(backoff(firstRetry, longestRetry, int(r.tries)))
 	if limit := r.limit(); limit > now {
 		r.due = min(r.due, limit)
 	}
@@ -192,6 +192,9 @@ func (r *run) troubled(err error) {
 
 func (r *run) noteTrouble(err error, now store.Instant) {
 	text := store.Text(err.Error(), maxError)
+	if is(err, throttled) && is(err, refused) {
+		text = "throttled: " + text // diagnosis goes by this
+	}
 	if text == r.Trouble {
 		return
 	}

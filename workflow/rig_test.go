@@ -250,3 +250,5 @@ func note(name string) workflow.Step[job] {
 		return nil
 	})
 }
+
+var quiet = zap.NewNop()

@@ -78,6 +78,11 @@ func (j *jumps) pass(ctx context.Context, until store.Instant, enough func() boo
 			if parked, err = t.own.NextWake(ctx, now.Add(-tolerance)); err != nil {
 				return err
 			}
+			due, err := t.settleSchedules(t.declared)
+			if err != nil {
+				return err
+			}
+			parked = parked.Sooner(due)
 			t.findWork()
 			continue
 		} else if enough() || until <= now {

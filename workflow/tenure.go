@@ -76,6 +76,7 @@ func (t *tenure) serve(ctx context.Context, background *sync.WaitGroup) {
 	loops.Go(t.commitLoop)
 	loops.Go(t.sweepLoop)
 	loops.Go(t.retain)
+	loops.Go(func() { t.scheduleLoop(t.declared) })
 	for _, h := range t.config.Hooks {
 		t.active.Add(1)
 		loops.Go(func() { t.serveHook(h) })

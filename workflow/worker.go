@@ -51,6 +51,9 @@ type WorkerConfig struct {
 	ShutdownTimeout time.Duration
 	// Only, if not nil, keeps it to these runs and their descendants.
 	Only []int64
+	// Schedules are stored when it starts. One that is as it was last declared
+	// keeps its timer and operators' edits, and a pause outlasts any change.
+	Schedules []Schedule
 	// Hooks hear of runs that end or are blocked.
 	Hooks []Hook
 	// Retention, if set, makes it prune runs of its workflows that ended this long ago. See [Client.Prune].
@@ -66,6 +69,7 @@ type Worker struct {
 	log      *zap.Logger
 	programs map[string]*program
 	profile  store.Worker
+	declared declarations
 
 	clock   clock
 	wake    chan struct{}
@@ -77,7 +81,10 @@ type Worker struct {
 
 // NewWorker checks the workflows and the config. The worker does nothing until [Worker.Run].
 func NewWorker(client *Client, config WorkerConfig) (*Worker, error) {
+	declared, err := declare(&config, config.Schedules)
 	switch {
+	case err != nil:
+		return nil, err
 	case client == nil || len(config.Workflows) == 0:
 		return nil, errors.New("a worker needs a client and at least one workflow")
 	case config.Capacity < 0 || config.Concurrency < 0 || config.ShutdownTimeout < 0 || config.Retention < 0:
@@ -92,7 +99,7 @@ func NewWorker(client *Client, config WorkerConfig) (*Worker, error) {
 	config.Concurrency = cmp.Or(config.Concurrency, DefaultConcurrency)
 	config.ShutdownTimeout = cmp.Or(config.ShutdownTimeout, DefaultShutdownTimeout)
 	w := &Worker{client: client, config: config, log: cmp.Or(config.Logger, zap.NewNop()),
-		programs: map[string]*program{}, wake: make(chan struct{}, 1)}
+		declared: declared, programs: map[string]*program{}, wake: make(chan struct{}, 1)}
 	for _, definition := range config.Workflows {
 		if err := w.register(definition); err != nil {
 			return nil, err
@@ -135,6 +142,7 @@ func (w *Worker) describe() (err error) {
 	for _, name := range w.profile.Workflows {
 		p := w.programs[name]
 		w.profile.Steps = append(w.profile.Steps, p.names(0, len(p.nodes)))
+		w.profile.FirstAccounts = append(w.profile.FirstAccounts, p.nodes[0].account.Name)
 		for _, step := range slices.Sorted(maps.Keys(p.byName)) {
 			w.profile.Known = append(w.profile.Known, name+" "+step)
 		}

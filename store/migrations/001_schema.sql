@@ -129,9 +129,10 @@ CREATE TABLE tarry.workers (
 
 -- What the last worker to start said of each workflow.
 CREATE TABLE tarry.workflows (
-    name    text PRIMARY KEY,
-    steps   text[] NOT NULL,
-    seen_at timestamptz NOT NULL DEFAULT tarry.now()
+    name          text PRIMARY KEY,
+    steps         text[] NOT NULL,
+    first_account text NOT NULL DEFAULT '', -- that of runs which have not written their own yet
+    seen_at       timestamptz NOT NULL DEFAULT tarry.now()
 );
 
 -- One row for each step that has started children.

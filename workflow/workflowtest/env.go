@@ -2,7 +2,7 @@
 // Postgres, with time that jumps.
 //
 // Time jumps only inside [Run], [Wait] and [Env.Advance], and only when every
-// run is waiting. Contexts' deadlines, hooks and schedules stay on real time,
+// run is waiting. Contexts' deadlines and hooks stay on real time,
 // and accounts' rates are not applied. Package pgtest says where the database comes from.
 package workflowtest
 
