@@ -1,16 +1,18 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/tarry-go/tarry/cmd/tarry/internal/config"
+	"github.com/tarry-go/tarry/cmd/tarry/internal/screen"
 	"github.com/tarry-go/tarry/workflow"
 )
 
@@ -48,21 +50,78 @@ func parseID(text string) (int64, error) {
 	return id, nil
 }
 
-// parseIDs reads ids, and drops repeats.
+const (
+	// maxIDs is the most runs that one command line may name.
+	maxIDs = 5_000_000
+	// listChunk is how many runs are read by one query.
+	listChunk = 5000
+)
+
+// parseIDs reads ids and ranges such as 7-12, and drops repeats.
 func parseIDs(args []string) ([]int64, error) {
 	ids := make([]int64, 0, len(args))
 	seen := make(map[int64]bool, len(args))
+	var named int64
 	for _, arg := range args {
-		id, err := parseID(arg)
-		if err != nil {
-			return nil, err
+		from, to, isRange := strings.Cut(arg, "-")
+		if !isRange {
+			to = from
 		}
-		if !seen[id] {
-			seen[id] = true
-			ids = append(ids, id)
+		first, firstErr := parseID(from)
+		last, lastErr := parseID(to)
+		if firstErr != nil || lastErr != nil || last < first {
+			return nil, usagef("%.80q is not a run's id, such as 42, nor a range, such as 42-50", arg)
+		}
+		if named += min(last-first, maxIDs) + 1; named > maxIDs {
+			return nil, usagef("one command takes at most %d ids", maxIDs)
+		}
+		for n := range last - first + 1 {
+			if id := first + n; !seen[id] {
+				seen[id] = true
+				ids = append(ids, id)
+			}
 		}
 	}
 	return ids, nil
+}
+
+// formatIDs writes ids as [parseIDs] reads them, with ranges for those that follow each other.
+func formatIDs(ids []int64) string {
+	ids = slices.Sorted(slices.Values(ids))
+	var words []string
+	for len(ids) > 0 {
+		n := 1
+		for n < len(ids) && ids[n] == ids[n-1]+1 {
+			n++
+		}
+		word := strconv.FormatInt(ids[0], 10)
+		if n < 4 {
+			n = 1
+		} else {
+			word += "-" + strconv.FormatInt(ids[n-1], 10)
+		}
+		words, ids = append(words, word), ids[n:]
+	}
+	return strings.Join(words, " ")
+}
+
+// findRuns returns runs in the order of their ids, or an error for the first that does not exist.
+func findRuns(ctx context.Context, client *workflow.Client, ids []int64) ([]workflow.Run, error) {
+	var runs []workflow.Run
+	for chunk := range slices.Chunk(ids, listChunk) {
+		found, err := client.List(ctx, workflow.Filter{IDs: chunk})
+		if err != nil {
+			return nil, err
+		}
+		for _, id := range chunk {
+			i, ok := slices.BinarySearchFunc(found, id, func(run workflow.Run, id int64) int { return cmp.Compare(id, run.ID) })
+			if !ok {
+				return nil, fmt.Errorf("run %d %w", id, workflow.ErrNotFound)
+			}
+			runs = append(runs, found[i])
+		}
+	}
+	return runs, nil
 }
 
 // findRun returns a run, or the error "run 7 not found".
@@ -109,7 +168,7 @@ func (s span) Set(text string) (err error) {
 
 // parseSpan reads a duration as [span] does.
 func parseSpan(text string) (time.Duration, error) {
-	d, err := config.ParseSpan(text)
+	d, err := screen.ParseSpan(text)
 	if err != nil {
 		return 0, usagef("%.80q %w", text, err)
 	}

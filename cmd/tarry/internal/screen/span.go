@@ -1,4 +1,4 @@
-package config
+package screen
 
 import (
 	"errors"
