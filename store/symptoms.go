@@ -83,7 +83,7 @@ seen AS (
            WHEN r.phase = 'slot' THEN 'in-line'
            WHEN a.throttled_until > tarry.now() AND a.throttled_until >= a.throttled_since + $1::interval THEN 'throttled'
            WHEN r.trouble <> '' AND r.trouble_since <= tarry.now() - $1::interval THEN CASE
-               WHEN a.throttled_until >= greatest(r.trouble_since, tarry.now() - interval '1 minute') THEN 'throttled'
+               WHEN starts_with(r.trouble, 'throttled: ') OR a.throttled_until >= greatest(r.trouble_since, tarry.now() - interval '1 minute') THEN 'throttled'
                WHEN r.phase IN ('calling', 'collecting') THEN 'call-failing'
                WHEN r.phase = 'stopping' THEN 'stop-failing'
                WHEN r.phase = 'polling' OR r.phase = 'creating' AND (
@@ -94,7 +94,8 @@ seen AS (
            WHEN r.stalls_at <= tarry.now() AND r.trouble = '' THEN 'stalled'
            END AS sign
     FROM (` + runs + `) r
-    LEFT JOIN tarry.accounts a ON a.name = ` + accountOfRun + `
+    LEFT JOIN tarry.workflows first ON first.name = r.workflow
+    LEFT JOIN tarry.accounts a ON a.name = CASE WHEN r.step IN ('', first.steps[1]) THEN first.first_account ELSE r.account END
     WHERE NOT r.held_back OFFSET 0)
 SELECT id, coalesce(parent_id, 0), workflow, step, coalesce(account, ''), sign,
        CASE WHEN sign IN ('no-worker', 'unknown-step') THEN
@@ -111,9 +112,6 @@ SELECT id, coalesce(parent_id, 0), workflow, step, coalesce(account, ''), sign,
             ELSE false END
 FROM seen WHERE sign IS NOT NULL`
 }
-
-// accountOfRun is the account that the step of r uses.
-const accountOfRun = `r.account`
 
 // Symptoms returns the open runs that something keeps from moving, in no order.
 func (s *Store) Symptoms(ctx context.Context, e Examination) ([]Symptom, error) {
@@ -156,10 +154,13 @@ type Holder struct {
 	Quiet   bool
 }
 
-// Holders returns who has the accounts' slots, those that have been still for longest first.
-func (s *Store) Holders(ctx context.Context, accounts []string, quiet time.Duration) ([]Holder, error) {
+// Holders returns who has the accounts' slots, those that have been still for
+// longest first. With a limit, it looks at only so many of each account.
+func (s *Store) Holders(ctx context.Context, accounts []string, quiet time.Duration, limit int) ([]Holder, error) {
 	return query[Holder](ctx, s.survey(), `
 		SELECT s.run_id, s.account, (r.memo ->> 'slot')::int IS DISTINCT FROM s.seq, at, at <= tarry.now() - $2::interval
-		FROM tarry.slots s, LATERAL (SELECT * FROM tarry.runs WHERE id = s.run_id LIMIT 1) r, greatest(s.granted_at, r.step_at, r.moved_at) at
-		WHERE s.account = ANY ($1::text[]) AND s.granted_at IS NOT NULL ORDER BY at, s.run_id`, accounts, quiet)
+		FROM unnest($1::text[]) a(name),
+		     LATERAL (SELECT * FROM tarry.slots WHERE account = a.name AND granted_at IS NOT NULL LIMIT nullif($3, 0)) s,
+		     LATERAL (SELECT * FROM tarry.runs WHERE id = s.run_id LIMIT 1) r, greatest(s.granted_at, r.step_at, r.moved_at) at
+		ORDER BY at, s.run_id`, accounts, quiet, limit)
 }

@@ -112,8 +112,15 @@ func (e *examination) prescribe(ctx context.Context, a *ailment, ids []int64) (D
 			say("account "+a.Account+" is paused", "When the vendor is ready again:", Repair{Action: "resume", Account: a.Account})
 		}
 	case CauseThrottled:
-		say(a.Account+" asks for fewer requests", "Calls go on by themselves after the wait. If this recurs, lower max_rate. To end the wait now:",
-			Repair{Action: "resume", Account: a.Account})
+		account, err := e.account(ctx, a.Account)
+		if err != nil {
+			return d, err
+		}
+		fix := on(store.Wake)
+		if account.ThrottledUntil > a.Since {
+			fix = Repair{Action: "resume", Account: a.Account}
+		}
+		say("the vendor asks for fewer requests", "Calls go on by themselves after a wait. If this recurs, lower max_rate. To end the wait now:", fix)
 	case CauseCreateFailing:
 		say("the task cannot be created", "It is tried again and again. Once the fault is mended, try now:", on(store.Wake), on(store.Cancel))
 	case CausePollFailing:
@@ -190,6 +197,9 @@ func (e *examination) evidence(ctx context.Context, a *ailment, run Run) (string
 		return "paused by " + account.PausedBy, err
 	case cause == CauseThrottled:
 		account, err := e.account(ctx, a.Account)
+		if account.ThrottledUntil <= a.Since {
+			return run.Trouble, err
+		}
 		return strings.TrimSuffix("the wait ends at "+account.ThrottledUntil.Time().Format(time.RFC3339)+"; "+run.Trouble, "; "), err
 	case cause == CauseNoSlot:
 		return "the slots are held by " + someRuns(a.holders), nil

@@ -56,6 +56,9 @@ func (e *examination) add(symptoms []store.Symptom) {
 	}
 }
 
+// firstHolders is how many holders are looked at first. One that moves spares the look at the rest.
+const firstHolders = 50
+
 // jam is a queue for slots that is not moving.
 type jam struct {
 	holders []int64
@@ -75,7 +78,10 @@ func (e *examination) judgeQueues(ctx context.Context) error {
 	if len(accounts) == 0 {
 		return nil
 	}
-	jams, err := e.jams(ctx, slices.Collect(maps.Keys(accounts)))
+	jams, err := e.jams(ctx, slices.Collect(maps.Keys(accounts)), firstHolders)
+	if len(jams) > 0 {
+		jams, err = e.jams(ctx, slices.Collect(maps.Keys(jams)), 0)
+	}
 	e.ailments = slices.DeleteFunc(e.ailments, func(a *ailment) bool { return a.Sign == store.SignInLine && jams[a.Account] == nil })
 	for _, a := range e.ailments {
 		if j := jams[a.Account]; a.Sign == store.SignInLine {
@@ -86,8 +92,8 @@ func (e *examination) judgeQueues(ctx context.Context) error {
 }
 
 // jams finds the accounts at which no holder of a slot is on its way to freeing it.
-func (e *examination) jams(ctx context.Context, accounts []string) (map[string]*jam, error) {
-	holders, err := e.store.Holders(ctx, accounts, e.thresholds.QuietFor)
+func (e *examination) jams(ctx context.Context, accounts []string, limit int) (map[string]*jam, error) {
+	holders, err := e.store.Holders(ctx, accounts, e.thresholds.QuietFor, limit)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,144 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tarry-go/tarry/cmd/tarry/internal/screen"
+	"github.com/tarry-go/tarry/workflow"
+)
+
+func (a *app) workersCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "workers",
+		Short: "List workers, and what they hold",
+		Long: `List the workers that are alive, and then those that were lost or stopped
+lately. Runs that such a worker still holds wait for another to take them.`,
+		Example: "  tarry workers\n  tarry workers --json",
+		Args:    takes(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			client, err := a.connect(cmd.Context())
+			if err != nil {
+				return err
+			}
+			workers, err := client.Workers(cmd.Context())
+			switch {
+			case err != nil:
+				return err
+			case a.json:
+				return a.out.JSON(workers)
+			case !slices.ContainsFunc(workers, func(w workflow.WorkerStatus) bool { return w.State == "alive" }):
+				defer a.err.Linef("No worker is alive. Start one with: %s worker", a.name)
+			}
+			styles := map[string]screen.Style{"alive": screen.Green, "lost": screen.Red, "stopped": screen.Dim}
+			table := a.out.Table("ID", "NAME", "STATE", "RUNS", "STARTED", "SEEN", "WORKFLOWS").Whole("ID", "STARTED", "SEEN").
+				Styled("STATE", func(state string) screen.Style { return styles[state] })
+			for _, w := range workers {
+				serves := strings.Join(w.Workflows, " ")
+				if w.Scoped {
+					serves = "only its own runs of " + serves
+				}
+				table.Row(strconv.FormatInt(w.ID, 10), w.Name, w.State, strconv.Itoa(w.Held), a.out.Time(w.StartedAt), a.out.Time(w.SeenAt), serves)
+			}
+			return table.Flush()
+		},
+	}
+}
+
+func (a *app) limitsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "limits",
+		Short: "List each vendor's slots, rate and pause; pause or resume one",
+		Long: `List each vendor account that a worker has registered: its slots and the runs
+that wait for one, its calls in flight, its rate, and what holds it back. A dash
+means that there is no such limit.`,
+		Example: "  tarry limits\n  tarry limits pause acme\n  tarry limits resume acme",
+		Args:    noSubcommand,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			client, err := a.connect(cmd.Context())
+			if err != nil {
+				return err
+			}
+			accounts, err := client.Limits(cmd.Context())
+			switch {
+			case err != nil:
+				return err
+			case a.json:
+				return a.out.JSON(accounts)
+			case len(accounts) == 0:
+				a.err.Linef("No worker has registered a vendor yet.")
+			}
+			return printLimits(a.out, accounts)
+		},
+	}
+	cmd.AddCommand(a.accountCommand((*workflow.Client).PauseAccount, &cobra.Command{
+		Use:   "pause VENDOR",
+		Short: "Hold back every call to a vendor, as for its maintenance",
+		Long: `Hold back every worker's calls to a vendor until it is resumed. Its tasks and
+their deadlines run on, but none times out without a last poll.`,
+		Example: "  tarry limits pause acme",
+	}), a.accountCommand((*workflow.Client).ResumeAccount, &cobra.Command{
+		Use:     "resume VENDOR",
+		Short:   "End a vendor's pause, and any wait that it asked for",
+		Example: "  tarry limits resume acme",
+	}))
+	return cmd
+}
+
+func printLimits(s *screen.Screen, accounts []workflow.AccountStatus) error {
+	share := func(used, limit int) string {
+		if limit == 0 {
+			return "-"
+		}
+		return fmt.Sprintf("%d/%d", used, limit)
+	}
+	table := s.Table("VENDOR", "SLOTS", "WAITING", "CALLS", "RATE", "STATUS").Whole("SLOTS", "RATE")
+	for _, l := range accounts {
+		status, orphans := "ready", ""
+		if l.Paused {
+			status = "paused " + s.Time(l.PausedAt) + " by " + l.PausedBy
+		} else if !l.ThrottledUntil.IsZero() {
+			status = "throttled, ends " + s.Time(l.ThrottledUntil)
+		}
+		if l.Orphans > 0 {
+			orphans = screen.Count(l.Orphans, "orphan")
+		}
+		if l.MaxRate == "" {
+			l.MaxRate = "-"
+		}
+		table.Row(l.Name, share(l.Tasks, l.MaxTasks), strconv.Itoa(l.Waiting), share(l.InFlight, l.MaxInFlight), l.MaxRate, joinSome("; ", status, orphans))
+	}
+	return table.Flush()
+}
+
+// accountCommand completes a command that changes one account, and prints it.
+func (a *app) accountCommand(change func(*workflow.Client, context.Context, string) error, cmd *cobra.Command) *cobra.Command {
+	cmd.Args = takes("VENDOR")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		client, err := a.connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		if err := change(client, cmd.Context(), args[0]); errors.Is(err, workflow.ErrNotFound) {
+			return fmt.Errorf("%w: '%s limits' lists those that workers have registered", err, a.name)
+		} else if err != nil {
+			return err
+		}
+		accounts, err := client.Limits(cmd.Context())
+		accounts = slices.DeleteFunc(accounts, func(l workflow.AccountStatus) bool { return l.Name != args[0] })
+		switch {
+		case err != nil:
+			return err
+		case a.json && len(accounts) == 1:
+			return a.out.JSON(accounts[0])
+		}
+		return printLimits(a.out, accounts)
+	}
+	return cmd
+}

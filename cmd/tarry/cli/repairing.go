@@ -1,0 +1,175 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/tarry-go/tarry/cmd/tarry/internal/screen"
+	"github.com/tarry-go/tarry/workflow"
+)
+
+// previewRuns is how many runs are listed before a question, and how many refusals after it.
+const previewRuns = 10
+
+// repair is what sets one repair command apart.
+type repair struct {
+	// A filter that names no state or cause picks these.
+	states []workflow.State
+	cause  workflow.Cause
+	apply  func(client *workflow.Client, ctx context.Context, ids ...int64) error
+}
+
+// repairCommand completes a command that takes ids or a filter.
+func (a *app) repairCommand(r repair, cmd *cobra.Command) *cobra.Command {
+	var picker runPicker
+	var yes bool
+	picker.addFlags(cmd)
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "with a filter, do not ask")
+	cmd.Long += "\n\nName runs by id, or pick them with a filter, which shows them and asks first."
+	if r.states != nil {
+		cmd.Long += "\nWithout --state or --cause it picks only " + strings.Join(asStrings(r.states), ", ") + " runs."
+	}
+	cmd.Args = takes("[ID…]")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		ids, err := parseIDs(args)
+		if err != nil {
+			return err
+		}
+		switch filtered, err := picker.parse(cmd); {
+		case err != nil:
+			return err
+		case filtered && len(ids) > 0:
+			return usagef("give ids or a filter, not both")
+		case !filtered && len(ids) == 0:
+			return usagef("name the runs to %s, by id or with a filter such as --workflow", cmd.Name())
+		}
+		ctx := cmd.Context()
+		client, err := a.connect(ctx)
+		if err != nil {
+			return err
+		}
+		if len(ids) == 0 {
+			if picker.cause == "" && picker.states == nil {
+				picker.filter.States = r.states
+			}
+			if picker.cause == "" {
+				picker.cause = string(r.cause)
+			}
+			if ids, err = a.confirmRuns(cmd, client, &picker, yes); err != nil {
+				return err
+			}
+		}
+		return a.reportRepair(cmd, client, ids, r.apply(client, ctx, ids...))
+	}
+	return cmd
+}
+
+// confirmRuns returns the runs that were shown and agreed to, and none that has come to match since.
+func (a *app) confirmRuns(cmd *cobra.Command, client *workflow.Client, picker *runPicker, yes bool) (ids []int64, err error) {
+	_, err = printRuns(a.err, func(yield func(workflow.Run, error) bool) {
+		for run, err := range picker.runs(cmd.Context(), client, 0) {
+			if ids = append(ids, run.ID); (err != nil || len(ids) <= previewRuns) && !yield(run, err) {
+				return
+			}
+		}
+	})
+	if len(ids) > previewRuns {
+		a.err.Linef("… and %d more", len(ids)-previewRuns)
+	}
+	if err != nil || yes || len(ids) == 0 {
+		return ids, err
+	}
+	what := cmd.Name() + " " + screen.Count(len(ids), "run")
+	in, ok := cmd.InOrStdin().(*os.File)
+	if !ok || !term.IsTerminal(int(in.Fd())) {
+		return nil, usagef("this would %s, and there is no terminal to ask on: add --yes", what)
+	}
+	_, _ = fmt.Fprintf(a.err, "%s%s? [y/N] ", strings.ToUpper(what[:1]), what[1:])
+	answers := make(chan string, 1)
+	go func() { // a read cannot be interrupted, and ends with the process
+		answer, _ := bufio.NewReader(in).ReadString('\n') // no answer is a no
+		answers <- strings.ToLower(strings.TrimSpace(answer))
+	}()
+	select {
+	case answer := <-answers:
+		if answer == "y" || answer == "yes" {
+			return ids, nil
+		}
+	case <-cmd.Context().Done():
+		a.err.Linef("")
+	}
+	return nil, errors.New("nothing was changed")
+}
+
+// repairOutcome is what --json says of one run.
+type repairOutcome struct {
+	ID       int64  `json:"id"`
+	Accepted bool   `json:"accepted"`
+	Error    string `json:"error,omitempty"`
+}
+
+// reportRepair says which runs took a repair, and returns an error if any did not.
+func (a *app) reportRepair(cmd *cobra.Command, client *workflow.Client, ids []int64, err error) error {
+	refusals := map[int64]error{}
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, err := range joined.Unwrap() {
+			if refusal, ok := errors.AsType[*workflow.RepairError](err); ok {
+				refusals[refusal.RunID] = refusal
+			}
+		}
+	}
+	if err != nil && len(refusals) == 0 {
+		return err
+	}
+	outcomes := make([]repairOutcome, len(ids))
+	var accepted []int64
+	var errs []error
+	for i, id := range ids {
+		outcomes[i] = repairOutcome{ID: id, Accepted: refusals[id] == nil}
+		if refusal := refusals[id]; refusal == nil {
+			accepted = append(accepted, id)
+		} else if outcomes[i].Error = refusal.Error(); len(errs) < previewRuns {
+			errs = append(errs, refusal)
+		}
+	}
+	if more := len(refusals) - len(errs); more > 0 {
+		errs = append(errs, fmt.Errorf("and %d more", more))
+	}
+	if errors.Is(err, workflow.ErrSecondTask) {
+		errs = append(errs, fmt.Errorf("'%s stuck' says what to look for at the vendor; to retry all the same, add --risk-second-task", a.name))
+	}
+	switch {
+	case a.json:
+		errs = append(errs, a.out.JSON(outcomes))
+	case len(ids) == 0:
+		a.err.Linef("No run matches.")
+	case len(accepted) == 1:
+		a.out.Linef("Run %d: %s accepted.", accepted[0], cmd.Name())
+	case len(accepted) > 1:
+		a.out.Linef("%d runs: %s accepted.", len(accepted), cmd.Name())
+	}
+	if len(accepted) > 0 && cmd.Name() != "settle" {
+		a.warnOfNoWorker(cmd.Context(), client, accepted[0])
+	}
+	return errors.Join(errs...)
+}
+
+// warnOfNoWorker says so if a repair must wait. The repair is stored, so a failure to find out is no error.
+func (a *app) warnOfNoWorker(ctx context.Context, client *workflow.Client, id int64) {
+	run, runErr := client.Run(ctx, id)
+	workers, err := client.Workers(ctx)
+	serves := func(w workflow.WorkerStatus) bool {
+		return w.State == "alive" && slices.Contains(w.Workflows, run.Workflow)
+	}
+	if runErr == nil && err == nil && !run.State.Ended() && !slices.ContainsFunc(workers, serves) {
+		a.err.Linef("%s", a.err.Wrap("", "No live worker serves "+screen.Safe(run.Workflow)+", so this takes effect when one starts."))
+	}
+}

@@ -1,0 +1,155 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tarry-go/tarry/cmd/tarry/internal/screen"
+	"github.com/tarry-go/tarry/workflow"
+)
+
+// longestHistory is how many lines of history a terminal gets.
+const longestHistory = 20
+
+func (a *app) showCommand() *cobra.Command {
+	var thresholds workflow.Thresholds
+	var watch bool
+	cmd := &cobra.Command{
+		Use:   "show ID",
+		Short: "Show a run's verdict, steps, children and history",
+		Long: `Show how a run stands: a verdict, the command that moves it if it is stuck, its
+steps with their times, tasks and children, and its history. Of many children,
+those that are stuck or failed are shown first; "list --parent" has them all.`,
+		Example: `  tarry show 42
+  tarry show 42 --watch
+  tarry show 42 --json`,
+		Args: takes("ID"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			id, err := parseID(args[0])
+			if err != nil {
+				return err
+			}
+			ctx := cmd.Context()
+			client, err := a.connect(ctx)
+			if err != nil {
+				return err
+			}
+			return a.redraw(ctx, watch, func(s *screen.Screen) (bool, error) {
+				d, err := client.Describe(ctx, id, thresholds)
+				if err != nil {
+					return false, err
+				}
+				for i := range d.Diagnoses {
+					a.localize(&d.Diagnoses[i])
+				}
+				if a.json {
+					return true, s.JSON(d)
+				}
+				s.Now = func() time.Time { return d.Now }
+				runView{s, d, a.name}.print()
+				return d.State.Ended(), nil
+			})
+		},
+	}
+	addThresholdFlags(cmd, &thresholds)
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep it up to date until the run ends")
+	return cmd
+}
+
+// runView prints one run.
+type runView struct {
+	*screen.Screen
+	run     workflow.Description
+	program string
+}
+
+func (v runView) print() {
+	style := stateStyle(string(v.run.State))
+	if len(v.run.Diagnoses) > 0 {
+		style = screen.Alarm
+	}
+	v.Linef("%s", v.Wrap("", v.Paint(screen.Bold, fmt.Sprint("Run ", v.run.ID))+" "+v.Paint(style, brief(v.Screen, v.run.Verdict))))
+	for _, d := range v.run.Diagnoses {
+		v.Linef("\n%s", v.Wrap("  ", joinSome(": ", screen.Safe(string(d.Cause))+" since "+v.Time(d.Since), brief(v.Screen, d.Detail))))
+		printCure(v.Screen, d)
+	}
+	if v.run.State == workflow.Failed && len(v.run.Diagnoses) == 0 {
+		v.Linef("  To go on from that step: %s", v.Paint(screen.Bold, fmt.Sprintf("%s retry %d", v.program, v.run.ID)))
+	}
+	v.Linef("")
+	v.facts()
+	v.steps()
+	v.history()
+}
+
+// hang prints text beside a label, and its further lines below the first.
+func (v runView) hang(label string, width int, text string) {
+	indent := strings.Repeat(" ", width)
+	v.Linef("%s%s", v.Paint(screen.Dim, fmt.Sprintf("%-*s", width, label)), strings.TrimPrefix(v.Wrap(indent, text), indent))
+}
+
+func (v runView) facts() {
+	run := v.run
+	fact := func(name, value string) {
+		if value != "" {
+			v.hang(name, 12, brief(v.Screen, value))
+		}
+	}
+	var input bytes.Buffer
+	_ = json.Compact(&input, run.Input) // Postgres has checked it
+	var labels []string
+	for _, name := range slices.Sorted(maps.Keys(run.Labels)) {
+		labels = append(labels, name+"="+run.Labels[name])
+	}
+	fact("Workflow", run.Workflow)
+	fact("Input", screen.Cut(input.String(), longestDetail))
+	fact("Key", run.Key)
+	fact("Labels", strings.Join(labels, " "))
+	if run.ParentID != nil {
+		fact("Parent", fmt.Sprint("run ", *run.ParentID))
+	}
+	fact("Started", v.Time(run.CreatedAt))
+	if run.State.Ended() {
+		fact("Ended", v.Time(run.EndedAt)+", after "+screen.Span(run.EndedAt.Sub(run.CreatedAt)))
+	} else {
+		fact("Expires", v.Time(run.ExpiresAt))
+	}
+	fact("Worker", run.Worker)
+	fact("Warning", gaps(run.Run))
+	if run.Trouble != "" {
+		fact("Last error", run.Trouble+" (failing since "+v.Time(run.TroubleSince)+")")
+	}
+}
+
+func (v runView) history() {
+	events := v.run.History
+	if len(events) == 0 {
+		return
+	}
+	v.Linef("\n%s", v.Paint(screen.Bold, "History"))
+	if hidden := len(events) - longestHistory; hidden > 0 && v.Terminal {
+		v.Linef("  … %s, which --json has", screen.Count(hidden, "earlier event"))
+		events = events[hidden:]
+	}
+	width := 0
+	for _, e := range events {
+		width = max(width, len(v.Time(e.At)))
+	}
+	for _, e := range events {
+		text := joinSome(": ", joinSome(" ", e.Step, e.Event), brief(v.Screen, e.Detail))
+		if e.Actor != "" {
+			text += " (by " + e.Actor + ")"
+		}
+		if e.Count > 1 {
+			text += fmt.Sprintf(" ×%d, last %s", e.Count, v.Time(e.LastAt))
+		}
+		v.hang("  "+v.Time(e.At), width+4, screen.Safe(text))
+	}
+}

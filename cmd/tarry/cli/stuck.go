@@ -1,0 +1,154 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tarry-go/tarry/cmd/tarry/internal/screen"
+	"github.com/tarry-go/tarry/workflow"
+)
+
+// longestDetail is how many columns of an error a terminal gets in a diagnosis.
+const longestDetail = 300
+
+func (a *app) stuckCommand() *cobra.Command {
+	var thresholds workflow.Thresholds
+	cmd := &cobra.Command{
+		Use:   "stuck",
+		Short: "Say which runs need attention, why, and what moves them",
+		Long: `Say which runs need attention, why, and which command moves them. Runs with one
+cause at one vendor are one entry. A slow scan that makes progress is not stuck,
+and neither is a queue that moves. The status is 3 if anything is stuck.
+
+In a pipe, an entry is one line: cause, count, vendor or workflow, since when,
+the first ids, explanation and fix, between tabs. With --json each run is an
+entry of its own.`,
+		Example: `  tarry stuck
+  tarry stuck --failing-for 5m --json
+  tarry list --cause stalled`,
+		Args: takes(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			client, err := a.connect(cmd.Context())
+			if err != nil {
+				return err
+			}
+			report := a.printStuck
+			if a.json {
+				report = a.printStuckJSON
+			}
+			n, err := report(cmd.Context(), client, thresholds)
+			if err == nil && n > 0 {
+				return errBadNews
+			}
+			return err
+		},
+	}
+	addThresholdFlags(cmd, &thresholds)
+	return cmd
+}
+
+func (a *app) printStuckJSON(ctx context.Context, client *workflow.Client, thresholds workflow.Thresholds) (int, error) {
+	runs, err := client.StuckRuns(ctx, thresholds)
+	if err != nil {
+		return 0, err
+	}
+	return len(runs), streamJSON(a.out, func(yield func(workflow.StuckRun, error) bool) {
+		for _, run := range runs {
+			if a.localize(&run.Diagnosis); !yield(run, nil) {
+				return
+			}
+		}
+	})
+}
+
+func (a *app) printStuck(ctx context.Context, client *workflow.Client, thresholds workflow.Thresholds) (int, error) {
+	groups, err := client.Stuck(ctx, thresholds)
+	if err != nil {
+		return 0, err
+	}
+	for i := range groups {
+		a.localize(&groups[i].Diagnosis)
+	}
+	if err := printGroups(a.out, groups); err != nil {
+		return 0, err
+	}
+	if len(groups) == 0 {
+		a.err.Linef("Nothing is stuck.")
+	} else if a.databaseURL != "" {
+		a.err.Linef("Add your --database-url to these commands, or set TARRY_DATABASE_URL.")
+	}
+	return len(groups), nil
+}
+
+func printGroups(s *screen.Screen, groups []workflow.StuckGroup) error {
+	table := s.Table("CAUSE", "COUNT", "WHERE", "SINCE", "IDS", "WHY", "FIX")
+	for i, g := range groups {
+		if !s.Terminal {
+			table.Row(string(g.Cause), strconv.Itoa(g.Count), cmp.Or(g.Account, g.Workflow), s.Time(g.Since), firstIDs(g.IDs),
+				joinSome(": ", g.Summary, g.Detail)+". "+g.Advice, g.Fix)
+			continue
+		}
+		if i > 0 {
+			s.Linef("")
+		}
+		who, where := "run "+firstIDs(g.IDs), " of "+g.Workflow
+		if g.Count > 1 {
+			who = screen.Count(g.Count, "run")
+		}
+		if g.Account != "" {
+			where = " at " + g.Account
+		}
+		s.Linef("%s", s.Wrap("", s.Paint(screen.Alarm, screen.Safe(string(g.Cause)))+"  "+screen.Safe(who+where)+", since "+s.Time(g.Since)))
+		s.Linef("%s", s.Wrap("  ", screen.Safe(joinSome(": ", g.Summary, brief(s, g.Detail)))))
+		if g.Count > 1 {
+			s.Linef("%s", s.Wrap("  ", "runs "+firstIDs(g.IDs)))
+		}
+		printCure(s, g.Diagnosis)
+	}
+	return table.Flush()
+}
+
+func brief(s *screen.Screen, detail string) string {
+	if detail = screen.Safe(detail); s.Terminal {
+		return screen.Cut(detail, longestDetail)
+	}
+	return detail
+}
+
+// printCure never breaks or cuts a command, so that it can be copied.
+func printCure(s *screen.Screen, d workflow.Diagnosis) {
+	s.Linef("%s", s.Wrap("  ", screen.Safe(d.Advice)))
+	s.Linef("      %s", s.Paint(screen.Bold, screen.Safe(d.Fix)))
+	for _, other := range d.Otherwise {
+		s.Linef("%s", s.Paint(screen.Dim, "  or  "+screen.Safe(other)))
+	}
+}
+
+func firstIDs(ids []int64) string {
+	const most = 8
+	var words []string
+	for _, id := range ids[:min(len(ids), most)] {
+		words = append(words, strconv.FormatInt(id, 10))
+	}
+	if len(ids) > most {
+		words = append(words, fmt.Sprintf("and %d more", len(ids)-most))
+	}
+	return strings.Join(words, " ")
+}
+
+// localize makes a diagnosis's commands those of this program and schema.
+func (a *app) localize(d *workflow.Diagnosis) {
+	program := a.name
+	if a.schema != "" {
+		program += " --schema " + a.schema // connecting has shown it to be a plain word
+	}
+	d.Fix = program + strings.TrimPrefix(d.Fix, "tarry")
+	for i, other := range d.Otherwise {
+		d.Otherwise[i] = program + strings.TrimPrefix(other, "tarry")
+	}
+}
