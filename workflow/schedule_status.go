@@ -146,15 +146,20 @@ type ScheduleFilter struct {
 	Limit int
 }
 
+// Check says what is wrong with the filter.
+func (f ScheduleFilter) Check() error {
+	switch {
+	case f.Limit < 0:
+		return errors.New("a filter's limit must not be negative")
+	case !slices.Contains([]ScheduleState{"", ScheduleActive, SchedulePaused, ScheduleFinished}, f.State):
+		return fmt.Errorf("%.80q is no state of a schedule: there are active, paused and finished", f.State)
+	}
+	return cmp.Or(checkText("filter", f.Workflow), checkText("filter", f.Contains), checkText("filter", f.After))
+}
+
 // Schedules returns the schedules that match, by name.
 func (c *Client) Schedules(ctx context.Context, filter ScheduleFilter) ([]ScheduleStatus, error) {
-	switch {
-	case filter.Limit < 0:
-		return nil, errors.New("a filter's limit must not be negative")
-	case !slices.Contains([]ScheduleState{"", ScheduleActive, SchedulePaused, ScheduleFinished}, filter.State):
-		return nil, fmt.Errorf("%q is no state of a schedule: there are active, paused and finished", filter.State)
-	}
-	if err := cmp.Or(checkText("filter", filter.Workflow), checkText("filter", filter.Contains), checkText("filter", filter.After)); err != nil {
+	if err := filter.Check(); err != nil {
 		return nil, err
 	}
 	stored, err := c.store.Schedules(ctx, store.ScheduleFilter{
