@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,6 +27,10 @@ var (
 	severities = map[field]vendors.Severity{
 		"1": vendors.Info, "2": vendors.Low, "3": vendors.Medium, "4": vendors.High, "5": vendors.Critical,
 	}
+	// notWhole matches the summary of a scan that did not run to its end. What
+	// Qualys calls one that did, and found nothing, is not documented.
+	notWhole = regexp.MustCompile(`(?i)queued|running|loading|paus|resum|cancel|interrupt|error`)
+
 	errNothingScanned = workflow.Permanent(errors.New("nothing was scanned: the results have no host that was alive and scanned to the end"))
 )
 
@@ -154,7 +159,7 @@ func readFindings(source io.Reader, ref string, t target.Target, save func(vendo
 		return fmt.Errorf("the results are those of %.60s, not of %s", summary.Reference, ref)
 	case r.findings == 0 && (hosts == 0 || r.unfinished):
 		return errNothingScanned
-	case summary.Status != stateFinished:
+	case notWhole.MatchString(string(summary.Status)):
 		return fmt.Errorf("the results are those of a scan that is %.60q, so they may not be whole", summary.Status)
 	}
 	return nil

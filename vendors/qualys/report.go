@@ -88,18 +88,23 @@ func (s *Scanner) launchReport(ctx context.Context, scan *vendors.Scan, key stri
 	template := s.config.ReportTemplate
 	if !numberPattern.MatchString(template) {
 		if template, err = s.findTemplate(ctx); err != nil {
-			return "", workflow.Refused(err)
+			return "", workflow.Refused(finalIfDenied(err))
 		}
 	}
 	id, err := s.start(ctx, call(http.MethodPost, s.config.Versions.ReportLaunch, "report", "launch", url.Values{
 		"report_type": {"Scan"}, "report_refs": {scan.IDs[idScan]}, "report_title": {titlePrefix + key},
 		"template_id": {template}, "output_format": {format},
 	}), "ID")
+	return id, finalIfDenied(err)
+}
+
+// finalIfDenied is for the report's create. A refused create starts no
+// deadline, and the findings should not wait on a right that is missing.
+func finalIfDenied(err error) error {
 	if errors.Is(err, vendors.ErrDenied) {
-		// A refused create starts no deadline, and the findings should not wait on a right that is missing.
-		err = workflow.Permanent(err)
+		return workflow.Permanent(err)
 	}
-	return id, err
+	return err
 }
 
 func (s *Scanner) reports() jobs {

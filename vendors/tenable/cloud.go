@@ -62,7 +62,7 @@ func (c cloud) runs(ctx context.Context, config string) ([]run, error) {
 			}
 			Pagination *struct{ Total int }
 		}
-		query := url.Values{"limit": {strconv.Itoa(historyPage)}, "offset": {strconv.Itoa(len(runs))}}
+		query := url.Values{"limit": {strconv.Itoa(historyPage)}, "offset": {strconv.Itoa(len(runs))}, "exclude_rollover": {"false"}}
 		if err := c.client.JSON(ctx, vendors.Get("/scans/{}/history", config).WithQuery(query), &page); err != nil {
 			return nil, err
 		}
@@ -106,19 +106,19 @@ func (c cloud) watch(ctx context.Context, config, uuid string) (run, error) {
 	switch {
 	case err != nil:
 		return r, err
-	case r.ended():
-		// The latest status names no run, so an end may be another run's.
+	case r.ended() || status == statusPaused:
+		// The latest status names no run, so it may be another run's.
 		return c.run(ctx, config, uuid)
 	case status != statusRunning:
 		return r, nil
 	}
 	var reply struct{ Progress *float64 }
 	err = c.client.JSON(ctx, vendors.Get("/scans/{}/progress", config).WithQuery(url.Values{"history_uuid": {uuid}}), &reply)
-	if vendors.NotFound(err) {
-		return r, nil
+	if err == nil && reply.Progress != nil && *reply.Progress >= 100 {
+		r, err = c.run(ctx, config, uuid) // what is running may be a person's relaunch
 	}
 	r.progress = reply.Progress
-	return r, err
+	return r, unlessNotFound(err)
 }
 
 func (c cloud) forceStop(ctx context.Context, _ string, r run) error {

@@ -21,6 +21,10 @@ const (
 	statusCompleted = "completed"
 )
 
+// notLaunched is the task id of a launch that was not sent, because a retry met
+// a configuration that has had its one run, or has been deleted.
+const notLaunched = "not-launched"
+
 // run is one launch of a configuration.
 type run struct {
 	ID           int64 // in the configuration's history
@@ -44,10 +48,12 @@ func runOf(runs []run, uuid string) run {
 	return run{UUID: uuid}
 }
 
-func (s *Scanner) launch(ctx context.Context, scan *vendors.Scan, key string) (string, error) {
-	// An earlier launch may have come through after all, and a configuration gets only one.
-	if uuid, found, err := s.findLaunch(ctx, *scan, key); err != nil || found {
-		return uuid, workflow.Refused(err)
+func (s *Scanner) launch(ctx context.Context, scan *vendors.Scan, _ string) (string, error) {
+	switch first, err := s.firstRun(ctx, scan.IDs[idConfig]); {
+	case vendors.NotFound(err) || first.ended():
+		return notLaunched, nil
+	case err != nil || first.UUID != "": // an earlier launch may have come through after all
+		return first.UUID, workflow.Refused(err)
 	}
 	var reply struct {
 		UUID string `json:"scan_uuid"`
@@ -62,24 +68,39 @@ func (s *Scanner) launch(ctx context.Context, scan *vendors.Scan, key string) (s
 	return reply.UUID, err
 }
 
-// findLaunch returns the configuration's first run. Any later one is a person's.
+// renewIfSpent sends a run that has launched nothing back for a new configuration.
+func renewIfSpent(scan vendors.Scan) workflow.Move {
+	if spent := scan.IDs[idSpent]; spent != "" && spent == scan.IDs[idConfig] {
+		return workflow.Goto("scan/" + idConfig)
+	}
+	return workflow.Next()
+}
+
 func (s *Scanner) findLaunch(ctx context.Context, scan vendors.Scan, _ string) (string, bool, error) {
-	config := scan.IDs[idConfig]
+	first, err := s.firstRun(ctx, scan.IDs[idConfig])
+	return first.UUID, first.UUID != "", unlessNotFound(err)
+}
+
+// firstRun returns the zero run if there has been none. Any later one is a person's.
+func (s *Scanner) firstRun(ctx context.Context, config string) (run, error) {
 	runs, err := s.product.runs(ctx, config)
-	if err != nil {
-		return "", false, err
+	if unlessNotFound(err) != nil { // whether the configuration is gone is for its status to say
+		return run{}, err
 	}
 	if len(runs) > 0 {
-		return slices.MinFunc(runs, func(a, b run) int { return cmp.Compare(a.ID, b.ID) }).UUID, true, nil
+		return slices.MinFunc(runs, func(a, b run) int { return cmp.Compare(a.ID, b.ID) }), nil
 	}
 	status, err := s.product.latestStatus(ctx, config)
 	if err == nil && status != statusEmpty {
 		err = fmt.Errorf("scan %s is %s, but lists no run yet", config, status)
 	}
-	return "", false, err
+	return run{}, err
 }
 
 func (s *Scanner) poll(ctx context.Context, scan vendors.Scan, uuid string) (poller.Status, error) {
+	if uuid == notLaunched {
+		return poller.Done(), nil
+	}
 	config := scan.IDs[idConfig]
 	r, err := s.product.watch(ctx, config, uuid)
 	switch {
@@ -122,6 +143,10 @@ func (s *Scanner) verdict(ctx context.Context, config string, r run) (poller.Sta
 
 // collectRun records the run's place in the history, without which an export is of the latest run.
 func (s *Scanner) collectRun(ctx context.Context, scan *vendors.Scan, uuid string) error {
+	if uuid == notLaunched {
+		scan.SetID(idSpent, scan.IDs[idConfig])
+		return nil
+	}
 	runs, err := s.product.runs(ctx, scan.IDs[idConfig])
 	if err != nil {
 		return err
@@ -137,6 +162,9 @@ func (s *Scanner) collectRun(ctx context.Context, scan *vendors.Scan, uuid strin
 
 // stop asks nicely, and uses force if the run is still winding down when it is called again.
 func (s *Scanner) stop(ctx context.Context, scan vendors.Scan, uuid string) error {
+	if uuid == notLaunched {
+		return nil
+	}
 	config := scan.IDs[idConfig]
 	// A stop names no run, so none is sent once ours has ended.
 	r, err := s.product.run(ctx, config, uuid)

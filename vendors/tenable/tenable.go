@@ -28,6 +28,8 @@ const (
 	// These two hold the id of the configuration whose findings, or report, are stored.
 	idFindingsOf = "findings_of"
 	idReportOf   = "report_of"
+	// idSpent holds the id of a configuration that cannot be launched, as it has run or is gone.
+	idSpent = "spent"
 )
 
 const (
@@ -170,6 +172,7 @@ func (s *Scanner) Chain() vendors.Chain {
 				Create: s.launch, Find: s.findLaunch, Poll: s.poll, Collect: s.collectRun, Cancel: s.stop,
 				StopTimeout: stopTimeout,
 			}),
+			steps.Branch("confirm", renewIfSpent),
 		},
 		Result:      []vendors.Step{s.exportStep(s.exportFindings, s.collectFindings)},
 		Report:      []vendors.Step{s.exportStep(s.exportReport, s.collectReport)},
