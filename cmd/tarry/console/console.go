@@ -44,6 +44,8 @@ type Config struct {
 	// Workflows, if given, check a schedule's input when it is saved. Otherwise
 	// the worker checks it when a run begins.
 	Workflows []workflow.Definition
+	// Thresholds say when a trouble that may pass counts as stuck.
+	Thresholds workflow.Thresholds
 	// Logger gets a line for each change and each page that fails. Nil means none.
 	Logger *zap.Logger
 }
@@ -52,6 +54,9 @@ type console struct {
 	Config
 	client *workflow.Client
 	pages  map[string]*template.Template
+
+	stuckRuns survey[[]workflow.StuckGroup]
+	tallies   survey[*tally]
 }
 
 var mountPath = regexp.MustCompile(`^(/[\w~-][\w.~-]*)*$`)
@@ -90,20 +95,42 @@ func (c Config) validate() error {
 	return nil
 }
 
+var errNoPage = refuse(http.StatusNotFound, "There is no such page.")
+
 func (c *console) routes() http.Handler {
+	type serve func(http.ResponseWriter, *http.Request) error
 	mux := http.NewServeMux()
-	route := func(method, path string, serve func(http.ResponseWriter, *http.Request) error) {
-		mux.HandleFunc(strings.TrimSpace(method+" "+c.Path+path), func(w http.ResponseWriter, r *http.Request) {
+	route := func(method, path string, serve serve) {
+		mux.HandleFunc(method+c.Path+path, func(w http.ResponseWriter, r *http.Request) {
 			if err := serve(w, r); err != nil {
 				c.fail(w, r, err)
 			}
 		})
 	}
-	route("GET", "/runs", c.runs)
-	route("GET", "/runs/{id}/findings", c.findings)
-	route("GET", "/runs/{id}/report", c.report)
-	route("", "/", func(http.ResponseWriter, *http.Request) error {
-		return refuse(http.StatusNotFound, "There is no such page.")
-	})
+	// A form is shown on a GET and acted on with a POST. A read-only console does neither.
+	form := func(path string, serve serve) {
+		route("POST ", path, serve)
+		route("GET ", path, func(w http.ResponseWriter, r *http.Request) error {
+			if err := c.writable(); err != nil {
+				return err
+			}
+			return serve(w, r)
+		})
+	}
+	route("GET ", "/{$}", c.overview)
+	route("GET ", "/runs", c.runs)
+	route("GET ", "/runs/{id}", c.run)
+	route("GET ", "/runs/{id}/findings", c.findings)
+	route("GET ", "/runs/{id}/report", c.report)
+	route("GET ", "/stuck", c.stuck)
+	route("GET ", "/schedules", c.schedules)
+	route("GET ", "/schedule", c.schedule)
+	form("/schedules/new", c.newSchedule)
+	form("/schedule/edit", c.editSchedule)
+	form("/schedule/{action}", c.steerSchedule)
+	form("/runs/{id}/{repair}", c.repairRun)
+	form("/stuck/{repair}", c.repairGroup)
+	form("/vendor/{action}", c.vendor)
+	route("", "/", func(http.ResponseWriter, *http.Request) error { return errNoPage })
 	return mux
 }

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -24,8 +25,10 @@ type tally struct {
 	RunID  int64
 	Counts []severityCount
 	Total  int64
-	// Missing, if set, says that the counts are not the whole result.
-	Missing *vendors.MissingError
+	// Missing, if set, says why the counts are not the whole result.
+	Missing string
+	// AsOf is set if the counts come from a survey.
+	AsOf time.Time
 }
 
 type severityCount struct {
@@ -45,7 +48,7 @@ func (c *console) tally(ctx context.Context, id int64) (*tally, error) {
 	}
 	t := &tally{RunID: id}
 	if len(missing) > 0 {
-		t.Missing = &vendors.MissingError{Runs: missing}
+		t.Missing = (&vendors.MissingError{Runs: missing}).Error()
 	}
 	for _, severity := range severities {
 		if n := counts[string(severity)]; n > 0 || severity != vendors.Unknown {

@@ -2,112 +2,75 @@ package console
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
-	"fmt"
 	"html/template"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/tidwall/gjson"
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
+	"github.com/tarry-go/tarry/cmd/tarry/internal/screen"
 	"github.com/tarry-go/tarry/workflow"
 )
 
 // formats are the functions that pages call. All return plain text, which the templates escape.
 var formats = template.FuncMap{
-	"span":     span,
-	"relative": relative,
+	"span":     screen.Span,
+	"percent":  screen.Percent,
+	"size":     screen.Size,
+	"relative": (&screen.Screen{Terminal: true, Now: time.Now}).Time,
 	"instant":  func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
-	"clock":    func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05") + " UTC" },
+	"clock":    clock,
+	"timing":   timing,
+	"gaps":     screen.Gaps,
+	"list":     func(words ...string) []string { return words },
 	"number":   number[int64],
 	"count":    number[int],
-	"percent":  func(p float64) string { return fmt.Sprintf("%d%%", int(p)) },
-	"size":     size,
 	"clip":     clip,
 	"subject":  subject,
 	"indent":   indent,
 	"sentence": sentence,
 	"join":     strings.Join,
 	"doing":    doing,
-}
-
-// span writes a duration in its two largest units.
-func span(d time.Duration) string {
-	const day = 24 * time.Hour
-	switch d = d.Abs(); {
-	case d < time.Second:
-		return fmt.Sprintf("%dms", d.Milliseconds())
-	case d < time.Minute:
-		return fmt.Sprintf("%ds", d/time.Second)
-	case d < time.Hour:
-		return strings.TrimSuffix(fmt.Sprintf("%dm %ds", d/time.Minute, d%time.Minute/time.Second), " 0s")
-	case d < day:
-		return strings.TrimSuffix(fmt.Sprintf("%dh %dm", d/time.Hour, d%time.Hour/time.Minute), " 0m")
-	}
-	return strings.TrimSuffix(fmt.Sprintf("%dd %dh", d/day, d%day/time.Hour), " 0h")
-}
-
-func relative(t time.Time) string {
-	switch d := time.Until(t); {
-	case d.Abs() < time.Second:
-		return "now"
-	case d > 0:
-		return "in " + span(d)
-	default:
-		return span(d) + " ago"
-	}
+	"share":    func(p float64) string { return strconv.FormatFloat(p, 'f', 2, 64) + "%" },
 }
 
 func number[N int | int64](n N) string { return message.NewPrinter(language.English).Sprint(n) }
 
-func size(n int64) string {
-	value, unit := float64(n), ""
-	for _, next := range []string{"KiB", "MiB", "GiB"} {
-		if value >= 1024 {
-			value, unit = value/1024, next
-		}
-	}
-	if unit == "" {
-		return fmt.Sprintf("%d bytes", n)
-	}
-	return fmt.Sprintf("%.1f %s", value, unit)
-}
-
-// clip cuts text to about limit bytes. Characters that would reorder the text
-// around them, or that are invisible commands, are replaced.
+// clip cuts foreign text to about limit bytes, and drops characters that would reorder the text around it.
 func clip(limit int, text string) string {
 	if len(text) > limit {
-		for limit > 0 && !utf8.RuneStart(text[limit]) {
-			limit--
-		}
-		text = text[:limit] + "…"
+		text = strings.ToValidUTF8(text[:limit], "") + "…"
 	}
-	return strings.Map(func(r rune) rune {
-		if unicode.Is(unicode.Bidi_Control, r) || unicode.IsControl(r) && !unicode.IsSpace(r) {
-			return utf8.RuneError
-		}
-		return r
-	}, text)
+	return screen.SafeLines(text)
 }
 
-// subject says in a few words what a run is about: a scan's target, or else the start of its input.
-func subject(input json.RawMessage) string {
-	const limit = 80
-	if target := gjson.GetBytes(input, "target"); target.Type == gjson.String {
-		return clip(limit, target.Str)
+// subject says in a few words what a run is about, by its input if nothing else tells.
+func subject(run workflow.Run) string {
+	text := cmp.Or(screen.Subject(run), string(run.Input))
+	if text == "{}" || text == "null" {
+		return ""
 	}
-	if targets := gjson.GetBytes(input, "targets.#").Int(); targets > 1 {
-		return number(targets) + " targets"
-	}
-	if text := string(input); text != "{}" && text != "null" {
-		return clip(limit, text)
-	}
-	return ""
+	return clip(80, text)
 }
+
+// timing says when a schedule fires, but for a cron expression, which pages set as code.
+func timing(s workflow.Schedule) string {
+	switch {
+	case s.Every != 0:
+		return "every " + exactSpan(s.Every)
+	case s.Delay != 0:
+		return exactSpan(s.Delay) + " after each run"
+	}
+	return "once, at " + clock(s.At)
+}
+
+func clock(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" }
 
 // indent lays out JSON that is small enough to read, and leaves any other as it is.
 func indent(input json.RawMessage) string {

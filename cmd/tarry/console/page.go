@@ -14,6 +14,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/tarry-go/tarry/cmd/tarry/internal/screen"
 	"github.com/tarry-go/tarry/workflow"
 )
 
@@ -99,7 +100,8 @@ var notices = map[string]string{
 // done logs a change, and sends the browser to the page that shows its effect.
 func (c *console) done(w http.ResponseWriter, r *http.Request, to, notice string) error {
 	actor, _ := c.identify(r) // the guard has let it in
-	c.Logger.Info("console made a change", zap.String("request", r.URL.RequestURI()), zap.String("user", actor))
+	c.Logger.Info("console made a change",
+		zap.String("path", r.URL.EscapedPath()), zap.String("name", r.URL.Query().Get("name")), zap.String("user", actor))
 	target, err := url.Parse(c.Path + to)
 	if err != nil {
 		return err
@@ -166,7 +168,7 @@ func (c *console) fail(w http.ResponseWriter, r *http.Request, err error) {
 func readForm(r *http.Request) (url.Values, error) {
 	var tooLarge *http.MaxBytesError
 	if err := r.ParseForm(); errors.As(err, &tooLarge) {
-		return nil, refuse(http.StatusRequestEntityTooLarge, "The form is larger than "+size(tooLarge.Limit)+".")
+		return nil, refuse(http.StatusRequestEntityTooLarge, "The form is larger than "+screen.Size(tooLarge.Limit)+".")
 	} else if err != nil {
 		return nil, refuse(http.StatusBadRequest, "The form could not be read: "+err.Error())
 	}

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/tarry-go/tarry/workflow"
 )
@@ -18,7 +17,7 @@ var states = []workflow.State{workflow.Queued, workflow.Running, workflow.Blocke
 
 type choice struct{ Value, Label string }
 
-var ages = []choice{{"1h", "last hour"}, {"24h", "last day"}, {"168h", "last week"}, {"720h", "last 30 days"}}
+var ages = []choice{{"1h", "last hour"}, {"1d", "last day"}, {"7d", "last week"}, {"30d", "last 30 days"}}
 
 type runsPage struct {
 	frame
@@ -94,24 +93,6 @@ func parseFilter(query url.Values) (f workflow.Filter, err error) {
 	}
 	f.Before, err = parsePositive("the page", field("before"))
 	return f, err
-}
-
-// parsePositive reads an optional whole number. Empty is zero.
-func parsePositive(what, text string) (int64, error) {
-	n, err := strconv.ParseInt(text, 10, 64)
-	if text != "" && (err != nil || n <= 0) {
-		return 0, fmt.Errorf("%s is %q, and must be a positive whole number", what, text)
-	}
-	return n, nil
-}
-
-// parseSpan reads an optional duration. Empty is zero.
-func parseSpan(what, text string) (time.Duration, error) {
-	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
-	if text != "" && (err != nil || d <= 0) {
-		return 0, fmt.Errorf("%s is %q, and must be a duration such as 90s, 30m or 24h", what, text)
-	}
-	return d, nil
 }
 
 func runID(r *http.Request) (int64, error) {

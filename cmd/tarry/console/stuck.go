@@ -1,0 +1,113 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/tarry-go/tarry/workflow"
+)
+
+const (
+	// fewOpenRuns is how many open runs a page waits to have examined.
+	fewOpenRuns = 5000
+	// sampleSize is how many runs of each group are listed until one cause is picked.
+	sampleSize = 5
+)
+
+// stuckList is what is stuck, as of now or of a little earlier.
+type stuckList struct {
+	Groups []workflow.StuckGroup
+	// AsOf is set if the groups come from a survey, and Pending if that has no answer yet.
+	AsOf    time.Time
+	Pending bool
+}
+
+func (c *console) stuckList(ctx context.Context, counts workflow.RunCounts) (list stuckList, err error) {
+	ask := func(ctx context.Context) ([]workflow.StuckGroup, error) { return c.client.Stuck(ctx, c.Thresholds) }
+	if n := counts.ByState; n[workflow.Queued]+n[workflow.Running]+n[workflow.Blocked] <= fewOpenRuns {
+		list.Groups, err = ask(ctx)
+		return list, err
+	}
+	list.Groups, list.AsOf, err = c.stuckRuns.latest(ctx, 0, ask)
+	list.Pending = list.AsOf.IsZero()
+	return list, err
+}
+
+type stuckPage struct {
+	frame
+	List   stuckList
+	Cause  workflow.Cause
+	Groups []stuckGroup
+}
+
+type stuckGroup struct {
+	workflow.StuckGroup
+	Advice advice
+	Runs   []workflow.Run
+	// More links to the runs that follow these.
+	More string
+}
+
+func (c *console) stuck(w http.ResponseWriter, r *http.Request) error {
+	query := r.URL.Query()
+	p := &stuckPage{frame: frame{Title: "Stuck", Section: "stuck", Live: true}, Cause: workflow.Cause(query.Get("cause"))}
+	skip, err := parsePositive("the offset", query.Get("skip"))
+	if err != nil {
+		return refuse(http.StatusBadRequest, err.Error())
+	}
+	counts, err := c.client.CountRuns(r.Context())
+	if err != nil {
+		return err
+	}
+	if p.List, err = c.stuckList(r.Context(), counts); err != nil {
+		return err
+	}
+	for _, g := range p.List.Groups {
+		if p.Cause != "" && g.Cause != p.Cause || skip >= int64(len(g.IDs)) {
+			continue
+		}
+		group := stuckGroup{StuckGroup: g, Advice: adviceOn(g.Diagnosis)}
+		ids, more := g.IDs[skip:], url.Values{"cause": {string(g.Cause)}}
+		if p.Cause == "" && len(ids) > sampleSize {
+			ids, group.More = ids[:sampleSize], withQuery(more, "skip", "")
+		} else if len(ids) > pageSize {
+			ids, group.More = ids[:pageSize], withQuery(more, "skip", strconv.FormatInt(skip+pageSize, 10))
+		}
+		if group.Runs, err = c.client.List(r.Context(), workflow.Filter{IDs: ids}); err != nil {
+			return err
+		}
+		slices.SortFunc(group.Runs, func(a, b workflow.Run) int { return cmp.Compare(slices.Index(ids, a.ID), slices.Index(ids, b.ID)) })
+		p.Groups = append(p.Groups, group)
+	}
+	return c.show(w, r, "stuck", p)
+}
+
+// advice is a diagnosis with a button for its repair, unless no page can make that.
+type advice struct {
+	workflow.Diagnosis
+	Button link
+}
+
+type link struct{ Label, Path string }
+
+func adviceOn(d workflow.Diagnosis) advice {
+	a, fix := advice{Diagnosis: d}, d.Repair
+	kind, known := repairNamed(fix.Action)
+	switch {
+	case fix.Action == "resume":
+		a.Button = link{"Resume " + fix.Account, named("/vendor/resume", fix.Account)}
+	case known && len(fix.IDs) == 1:
+		a.Button = link{kind.title(fix.IDs), runPath(fix.IDs[0]) + "/" + kind.Name}
+		if fix.Retry.From != "" {
+			a.Button.Path += withQuery(nil, "from", fix.Retry.From)
+		}
+	case known && len(fix.IDs) > 1:
+		a.Button = link{kind.title(fix.IDs), "/stuck/" + kind.Name + withQuery(url.Values{"cause": {string(d.Cause)}}, "with", strconv.FormatInt(fix.IDs[0], 10))}
+	}
+	return a
+}

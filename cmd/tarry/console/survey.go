@@ -1,0 +1,80 @@
+package console
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+)
+
+const (
+	// surveyWait is how long a page waits for an answer that it has no earlier copy of.
+	surveyWait = 50 * time.Millisecond
+	// surveyLife bounds both how long an answer may take and how long it is shown.
+	surveyLife = time.Minute
+	// mostSurveys is how many questions of one kind may be with the database at once.
+	mostSurveys = 2
+)
+
+// survey asks questions that read too many rows for a page to wait. Pages show
+// the last answer with its age while the next is fetched, and all open pages
+// share that one query. Its zero value is ready.
+type survey[V any] struct {
+	mu      sync.Mutex
+	answers map[int64]*answer[V]
+	asking  int
+}
+
+type answer[V any] struct {
+	value V
+	err   error
+	// asked is zero until there is a value or an error.
+	asked time.Time
+	// rest is when the question may be asked again.
+	rest time.Time
+	// underway, if not nil, is closed when the next answer is in.
+	underway chan struct{}
+}
+
+// latest returns the last answer about a key and when it was asked for, or a zero time if there is none yet.
+func (s *survey[V]) latest(ctx context.Context, key int64, ask func(context.Context) (V, error)) (V, time.Time, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.answers == nil {
+		s.answers = map[int64]*answer[V]{}
+	}
+	maps.DeleteFunc(s.answers, func(_ int64, a *answer[V]) bool { return a.underway == nil && time.Since(a.rest) > surveyLife })
+	a := s.answers[key]
+	if a == nil {
+		a = &answer[V]{}
+		s.answers[key] = a
+	}
+	if a.underway == nil && s.asking < mostSurveys && time.Now().After(a.rest) {
+		a.underway = make(chan struct{})
+		s.asking++
+		go s.refresh(context.WithoutCancel(ctx), a, ask)
+	}
+	if underway := a.underway; underway != nil && a.asked.IsZero() {
+		s.mu.Unlock()
+		select {
+		case <-underway:
+		case <-time.After(surveyWait):
+		}
+		s.mu.Lock()
+	}
+	return a.value, a.asked, a.err
+}
+
+func (s *survey[V]) refresh(ctx context.Context, a *answer[V], ask func(context.Context) (V, error)) {
+	ctx, cancel := context.WithTimeout(ctx, surveyLife)
+	defer cancel()
+	asked := time.Now()
+	value, err := ask(ctx)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	close(a.underway)
+	s.asking--
+	// Resting four times as long as the query took leaves the database to its real work.
+	*a = answer[V]{value: value, err: err, asked: asked, rest: time.Now().Add(min(4*time.Since(asked), surveyLife))}
+}
