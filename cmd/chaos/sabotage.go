@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/tarry-go/tarry/workflow"
 )
 
 const module = "github.com/tarry-go/tarry"
@@ -99,6 +101,9 @@ func runWithout(ctx context.Context, tb testing.TB, f form, name string, log io.
 		return err
 	}
 	fmt.Printf("Without the %s:\n%s", name, v)
+	if v.states[workflow.Succeeded] < f.Runs/2 {
+		return fmt.Errorf("without the %s most runs fail, which shows nothing of the test", name)
+	}
 	for _, p := range s.guards {
 		if len(v.breaches[p]) > 0 {
 			fmt.Printf("The test fails without the %s, as it should.\n\n", name)

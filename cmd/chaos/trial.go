@@ -72,8 +72,7 @@ func runTrial(ctx context.Context, tb testing.TB, f form, program string, log io
 
 	t.fleet = &fleet{program: program, log: log, orders: assignment{form: f, ScannerURL: server.URL, DatabaseURL: database}}
 	t.fleet.start()
-	t.play(ctx)
-	if err := errors.Join(t.fleet.stop(), ctx.Err()); err != nil {
+	if err := errors.Join(t.play(ctx), t.fleet.stop(), ctx.Err()); err != nil {
 		return nil, err
 	}
 	server.Close() // the ledger is now at rest
@@ -100,14 +99,12 @@ func eitherURL(primary, standby *pgtest.Server) (string, error) {
 }
 
 // play starts the runs and causes the faults, and returns when the runs have ended or stand still.
-func (t *trial) play(ctx context.Context) {
+func (t *trial) play(ctx context.Context) (err error) {
 	t.began = time.Now()
 	ctx, stop := context.WithCancel(ctx)
 	var users, watcher sync.WaitGroup
 	watcher.Go(func() { t.watchDeadlines(ctx) })
-	for i := range t.orders {
-		users.Go(func() { t.place(ctx, i) })
-	}
+	users.Go(func() { err = t.placeOrders(ctx) })
 	var thawed time.Time
 	for _, f := range t.faults {
 		if !pause(ctx, time.Until(t.began.Add(f.at))) {
@@ -123,38 +120,7 @@ func (t *trial) play(ctx context.Context) {
 	t.awaitEnd(ctx)
 	stop()
 	watcher.Wait()
-}
-
-// place is a user who starts a run, perhaps cancels it, and tries again while the database is down.
-func (t *trial) place(ctx context.Context, i int) {
-	o := t.orders[i]
-	pause(ctx, time.Until(t.began.Add(o.at)))
-	insist(ctx, func() error {
-		if o.target == "" {
-			run, err := t.flows.estate.Start(ctx, t.client, o.estate, workflow.Key(o.key))
-			t.started[i] = run.ID
-			return err
-		}
-		run, err := t.flows.vendor[t.subjects[o.target].account].Scan.Start(ctx, t.client, vendors.Scan{Target: o.target}, workflow.Key(o.key))
-		t.started[i] = run.ID
-		return err
-	})
-	if o.cancelAfter < 0 || !pause(ctx, o.cancelAfter) {
-		return
-	}
-	insist(ctx, func() error {
-		err := t.client.Cancel(ctx, t.started[i])
-		if _, tooLate := errors.AsType[*workflow.RepairError](err); tooLate {
-			return nil
-		}
-		return err
-	})
-}
-
-// insist gives up in silence, as the verdict shows what is missing.
-func insist(ctx context.Context, try func() error) {
-	for began := time.Now(); try() != nil && time.Since(began) < patience && pause(ctx, 250*time.Millisecond); {
-	}
+	return err
 }
 
 func (t *trial) cause(ctx context.Context, f fault) {
@@ -245,28 +211,6 @@ func (t *trial) awaitEnd(ctx context.Context) {
 			}
 		}
 	}
-}
-
-// rescue is the person who looks at the scanner when a run cannot, and reports whether the run took the advice.
-func (t *trial) rescue(ctx context.Context, run workflow.Run) bool {
-	target := targetOf(run)
-	if t.subjects[target].account != blind {
-		return false
-	}
-	t.scanner.mu.Lock()
-	scans := t.scanner.book.scansOf(target)
-	t.scanner.mu.Unlock()
-	var err error
-	count := &t.adopted
-	if len(scans) > 0 {
-		err = t.client.Adopt(ctx, run.ID, scans[0].id)
-	} else {
-		count, err = &t.retried, t.client.Retry(ctx, workflow.RetryOptions{RiskSecondTask: true}, run.ID)
-	}
-	if err == nil {
-		*count++
-	}
-	return err == nil
 }
 
 // targetOf is empty for a parent.
