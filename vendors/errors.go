@@ -156,6 +156,9 @@ func Persist(ctx context.Context, read func() error) error {
 		if err == nil || try == persistTries || workflow.IsPermanent(err) || isDenied(err) || wait > longestPersist {
 			return err
 		}
+		if wait > 0 {
+			workflow.Hold(ctx, wait) // the engine never sees this error
+		}
 		select {
 		case <-ctx.Done():
 			return err

@@ -86,9 +86,16 @@ func spell(secret string) []string {
 	quoted, _ := json.Marshal(secret) // a string always encodes
 	plain := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(secret)
 	all = append(all, string(quoted[1:len(quoted)-1]), plain, strings.ReplaceAll(plain, "/", `\/`))
-	// Java's and .NET's encoders escape more than JSON asks for, in either letter case.
-	for _, special := range []string{`<>&='`, `<>&'+"` + "`", ""} {
-		all = append(all, escapeJSON(secret, special, `\u%04x`), escapeJSON(secret, special, `\u%04X`))
+	// Encoders escape more than JSON asks for: Java's, .NET's, and Python's or PHP's.
+	for _, escapes := range []func(rune) bool{
+		func(r rune) bool { return strings.ContainsRune(`<>&='`, r) },
+		func(r rune) bool { return r > '~' || strings.ContainsRune("<>&'+\"`", r) },
+		func(r rune) bool { return r > '~' },
+	} {
+		for _, format := range []string{`\u%04x`, `\u%04X`} {
+			escaped := escapeJSON(secret, escapes, format)
+			all = append(all, escaped, strings.ReplaceAll(escaped, "/", `\/`))
+		}
 	}
 	for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
 		all = append(all, encoding.EncodeToString([]byte(secret)))
@@ -104,14 +111,15 @@ func spell(secret string) []string {
 	return all
 }
 
-// escapeJSON returns text as in a JSON string that has \u escapes for the
-// special characters and all beyond ASCII.
-func escapeJSON(text, special, format string) string {
+// escapeJSON returns text as in a JSON string that has \u escapes for some characters.
+func escapeJSON(text string, escapes func(rune) bool, format string) string {
 	var b strings.Builder
-	for _, unit := range utf16.Encode([]rune(text)) {
-		switch r := rune(unit); {
-		case r > '~' || strings.ContainsRune(special, r):
-			fmt.Fprintf(&b, format, r)
+	for _, r := range text {
+		switch {
+		case escapes(r):
+			for _, unit := range utf16.AppendRune(nil, r) {
+				fmt.Fprintf(&b, format, unit)
+			}
 		case r == '"' || r == '\\':
 			b.WriteString(`\` + string(r))
 		default:

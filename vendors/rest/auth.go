@@ -16,7 +16,7 @@ import (
 // plainName matches headers and parameters whose values may well occur in
 // findings, which masking them would spoil.
 var plainName = regexp.MustCompile(`(?i)^(accept|content)\b|^(user-agent|host|origin|referer|prefer|cache-control|x-requested-with)$|` +
-	`version|format|locale|lang|tenant|org|account|region|project|workspace|team|user(name)?$|fields|sort|expand|include|grant|scope|audience`)
+	`version|format|locale|lang|tenant|org|account|region|project|workspace|team|user(name)?$|fields|sort|expand|include|grant|scope|audience|environment|env$|source$|client$`)
 
 // keyName overrules plainName, as for X-Account-Key.
 var keyName = regexp.MustCompile(`(?i)keys?$|token|auth`)

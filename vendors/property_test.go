@@ -1,0 +1,135 @@
+package vendors
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"html"
+	"io"
+	"net/url"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"pgregory.net/rapid"
+)
+
+var secretText = rapid.StringOfN(rapid.RuneFrom([]rune(`abcXYZ019/+=&<"'\%é`)), 8, 40, -1)
+
+func TestSecretIsMaskedInEverySpelling(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		secret := secretText.Draw(t, "secret")
+		s := newSecrets([]string{secret})
+		quoted, _ := json.Marshal(secret)
+		for _, echo := range []string{secret, url.QueryEscape(secret), url.PathEscape(secret), html.EscapeString(secret), string(quoted[1 : len(quoted)-1])} {
+			if got := s.text("x" + echo + "y"); got != "x"+strings.Repeat("*", len(echo))+"y" {
+				t.Fatalf("%q became %q", echo, got)
+			}
+		}
+		user := strings.Repeat("u", rapid.IntRange(0, 5).Draw(t, "user"))
+		if basic := base64.StdEncoding.EncodeToString([]byte(user + ":" + secret)); strings.Count(s.text(basic), "*") < len(secret) {
+			t.Fatalf("%q became %q", basic, s.text(basic))
+		}
+	})
+}
+
+func TestMaskingByExample(t *testing.T) {
+	s := newSecrets([]string{"ab+cd/éf==", "root", "ab"})
+	for text, want := range map[string]string{
+		`ab+cd/\u00e9f==`:         "***************",
+		`ab+cd/éf\u003d\u003d`:    "*********************", // Java
+		`ab\u002Bcd/\u00E9f==`:    "********************",  // .NET
+		`ab+cd\/\u00e9f==`:        "****************",      // PHP
+		"root, chroot, roots, ab": "****, chroot, roots, ab",
+	} {
+		same(t, text, s.text(text), want)
+	}
+}
+
+// pieces reads in sizes of a test's choosing.
+type pieces struct {
+	io.Reader
+	size func() int
+}
+
+func (p pieces) Read(b []byte) (int, error) { return p.Reader.Read(b[:min(len(b), p.size())]) }
+
+func TestStreamIsMaskedLikeTheWhole(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		long := secretText.Draw(t, "secret")
+		s := newSecrets([]string{long, long[3:] + "tail", "root"})
+		parts := rapid.SampledFrom([]string{long, long[:5], "tail", "root", " ", "*", url.QueryEscape(long), strings.Repeat("-", 700)})
+		whole := []byte(strings.Join(rapid.SliceOf(parts).Draw(t, "parts"), ""))
+		sizes, n := rapid.SliceOfN(rapid.IntRange(1, 5000), 1, 5).Draw(t, "sizes"), 0
+		got, err := io.ReadAll(s.reader(pieces{bytes.NewReader(whole), func() int { n++; return sizes[n%len(sizes)] }}))
+		if err != nil || !bytes.Equal(got, s.bytes(whole)) {
+			t.Fatalf("got %q (%v), want %q", got, err, s.bytes(whole))
+		}
+	})
+}
+
+func TestItemsAreExactAndAPrefixIsNeverWhole(t *testing.T) {
+	values := rapid.SampledFrom([]string{`1`, `1e400`, `"a]\"}"`, `null`, `{"list": [1, {}]}`, `[ [],2 ]`, "\"\xff\\u0000\""})
+	rapid.Check(t, func(t *rapid.T) {
+		want := rapid.SliceOf(values).Draw(t, "items")
+		before := rapid.SampledFrom([]string{"", "\ufeff", " \r\n"}).Draw(t, "start") + `{"list":` + values.Draw(t, "decoy") + `, "data":[0,{"list":`
+		doc := before + "[" + strings.Join(want, " ,\n") + `],"next":"c"}]}`
+		path := []string{"data", "1", "list"}
+		var got []string
+		envelope, err := Items(iotest.HalfReader(strings.NewReader(doc)), path, func(item []byte) error {
+			got = append(got, string(item))
+			return nil
+		})
+		if err != nil || !slices.Equal(got, want) || !json.Valid(envelope) || !bytes.HasSuffix(envelope, []byte(`{"list":[],"next":"c"}]}`)) {
+			t.Fatalf("%s gave %q, %s, %v", doc, got, envelope, err)
+		}
+		cut := doc[:rapid.IntRange(0, len(doc)-1).Draw(t, "cut")]
+		if _, err := Items(strings.NewReader(cut), path, func([]byte) error { return nil }); err == nil {
+			t.Fatalf("%s passed for whole", cut)
+		}
+	})
+}
+
+func TestItemOverTheLimitIsRefused(t *testing.T) {
+	_, err := Items(strings.NewReader(`["`+strings.Repeat("a", MaxItemSize+2<<20)+`"]`), nil, func([]byte) error { return nil })
+	fails(t, err, "over the limit of 32 MiB")
+}
+
+func TestAnyFindingCanBeStored(t *testing.T) {
+	client := clientOf(t, Settings{URL: "http://127.0.0.1"}, keyed)
+	text := rapid.Custom(func(t *rapid.T) string { return string(rapid.SliceOf(rapid.Byte()).Draw(t, "bytes")) })
+	rapid.Check(t, func(t *rapid.T) {
+		f := Finding{
+			Title: text.Draw(t, "title"), Host: text.Draw(t, "host"), Rule: "r" + text.Draw(t, "rule"), Port: rapid.Int().Draw(t, "port"),
+			Severity: Severity(text.Draw(t, "severity")), CVSS: new(rapid.Float64().Draw(t, "cvss")), Raw: Raw(text.Draw(t, "raw")),
+		}
+		record, err := client.record(f)
+		var stored, again findingData
+		if err != nil || json.Unmarshal(record.Data, &stored) != nil || !bytes.Equal(record.Raw, f.Raw) || record.Class != "unknown" ||
+			strings.Contains(stored.Title+record.Subject, "\x00") || stored.Port < 0 || stored.Port > 65535 {
+			t.Fatalf("got %+v, %v", record, err)
+		}
+		f.Title, f.Severity, f.Raw = "Reworded", High, nil
+		record, _ = client.record(f)
+		if json.Unmarshal(record.Data, &again) != nil || again.ID != stored.ID {
+			t.Fatalf("the id changed from %s to %s", stored.ID, again.ID)
+		}
+	})
+}
+
+func TestCredentialsAreFoundInTheirValue(t *testing.T) {
+	for _, c := range [][]string{
+		{"Authorization", "Bearer abc", "abc"},
+		{"Authorization", "Basic dXNlcjpwYXNz", "dXNlcjpwYXNz", "pass"},
+		{"X-ApiKeys", "accessKey=a; secretKey=b", "a", "b"},
+		{"Cookie", `sid="a"`, "a"},
+		{"client_secret", "a"},
+	} {
+		if got := Credentials(c[0], c[1]); !reflect.DeepEqual(got, c[1:]) {
+			t.Errorf("%s: got %q, want %q", c[0], got, c[1:])
+		}
+	}
+	same(t, "Accept", Credentials("Accept", "application/json"), nil)
+}
