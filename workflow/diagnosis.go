@@ -64,6 +64,8 @@ type Diagnosis struct {
 	Holders []int64 `json:"holders,omitempty"`
 	// Culprit is the descendant, or the holder of a slot, that is at fault.
 	Culprit int64 `json:"culprit,omitempty"`
+	// Schedules names those that do not fire until this is mended. Summary says so too.
+	Schedules []string `json:"schedules,omitempty"`
 }
 
 // diagnose puts an ailment of run into words. The fix is for ids, which begin with that run.
@@ -71,8 +73,44 @@ func (e *examination) diagnose(ctx context.Context, a *ailment, run Run, ids []i
 	if d, err = e.prescribe(ctx, a, ids); err != nil {
 		return d, err
 	}
-	d.Detail, err = e.evidence(ctx, a, run)
+	if d.Detail, err = e.evidence(ctx, a, run); err != nil {
+		return d, err
+	}
+	if a.cause() == CauseChildStuck || run.State == Blocked && a.cause() != CauseOrphan {
+		err = e.addSchedules(ctx, &d, ids)
+	}
 	return d, err
+}
+
+// addSchedules tells of the schedules that the runs hold up.
+func (e *examination) addSchedules(ctx context.Context, d *Diagnosis, ids []int64) error {
+	if e.heldUp == nil {
+		list, err := e.store.HeldUpSchedules(ctx, 0)
+		if err != nil {
+			return err
+		}
+		e.heldUp = map[int64]store.HeldUpSchedule{}
+		for _, s := range list {
+			e.heldUp[s.RunID], e.heldUp[s.BlockedID] = s, s
+		}
+	}
+	var skipped int64
+	seen := map[string]bool{}
+	for _, id := range ids {
+		if s, ok := e.heldUp[id]; ok && !seen[s.Name] {
+			d.Schedules, skipped, seen[s.Name] = append(d.Schedules, s.Name), skipped+s.Skipped, true
+		}
+	}
+	switch n := len(d.Schedules); {
+	case n == 1:
+		d.Summary += ", which holds up schedule " + d.Schedules[0]
+	case n > 1:
+		d.Summary += fmt.Sprintf(", which holds up %d schedules, %s among them", n, d.Schedules[0])
+	}
+	if skipped > 0 {
+		d.Summary += fmt.Sprintf(" (%d skipped)", skipped)
+	}
+	return nil
 }
 
 func (e *examination) prescribe(ctx context.Context, a *ailment, ids []int64) (Diagnosis, error) {

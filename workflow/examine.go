@@ -19,6 +19,7 @@ type examination struct {
 	// These are read when first needed.
 	accounts []store.Account
 	resumeAt map[groupKey]string
+	heldUp   map[int64]store.HeldUpSchedule
 }
 
 // examine looks at one run and all that it waits for, or at every run if tree is zero.

@@ -127,6 +127,23 @@ func (c *Client) CountStuck(ctx context.Context, thresholds Thresholds) (map[Cau
 	return counts, nil
 }
 
+// OverdueSchedule is a schedule that is due, and that no worker has come to fire.
+type OverdueSchedule struct {
+	Name, Workflow string
+	Since          time.Time
+}
+
+// OverdueSchedules returns those that have been due for FailingFor, the longest
+// first. They have no run, so [Client.Stuck] leaves them out.
+func (c *Client) OverdueSchedules(ctx context.Context, thresholds Thresholds) ([]OverdueSchedule, error) {
+	stored, err := c.store.OverdueSchedules(ctx, cmp.Or(thresholds.FailingFor, DefaultFailingFor), 0)
+	overdue := make([]OverdueSchedule, len(stored))
+	for i, s := range stored {
+		overdue[i] = OverdueSchedule{s.Name, s.Workflow, s.Since.Time()}
+	}
+	return overdue, err
+}
+
 func (c *Client) runsByID(ctx context.Context, ids []int64) (map[int64]Run, error) {
 	if len(ids) == 0 {
 		return nil, nil

@@ -42,6 +42,9 @@ entry of its own.`,
 				report = a.printStuckJSON
 			}
 			n, err := report(cmd.Context(), client, thresholds)
+			if err == nil {
+				err = a.warnOfOverdue(cmd.Context(), client, thresholds)
+			}
 			if err == nil && n > 0 {
 				return errBadNews
 			}
@@ -50,6 +53,16 @@ entry of its own.`,
 	}
 	addThresholdFlags(cmd, &thresholds)
 	return cmd
+}
+
+func (a *app) warnOfOverdue(ctx context.Context, client *workflow.Client, thresholds workflow.Thresholds) error {
+	overdue, err := client.OverdueSchedules(ctx, thresholds)
+	if len(overdue) > 0 {
+		first := overdue[0]
+		a.err.Linef("%s", a.err.Wrap("", screen.Safe(fmt.Sprintf("No worker has come to fire %s. The first, %s, was due %s: start a worker that serves %s.",
+			screen.Count(len(overdue), "schedule"), first.Name, a.err.Time(first.Since), first.Workflow))))
+	}
+	return err
 }
 
 func (a *app) printStuckJSON(ctx context.Context, client *workflow.Client, thresholds workflow.Thresholds) (int, error) {
@@ -78,7 +91,7 @@ func (a *app) printStuck(ctx context.Context, client *workflow.Client, threshold
 		return 0, err
 	}
 	if len(groups) == 0 {
-		a.err.Linef("Nothing is stuck.")
+		a.err.Linef("No run is stuck.")
 	} else if a.databaseURL != "" {
 		a.err.Linef("Add your --database-url to these commands, or set TARRY_DATABASE_URL.")
 	}
