@@ -36,7 +36,7 @@ func (f *firer) fireDue() {
 	for f.jittered(f.DueAt).Reached(f.Now) && !f.spent() {
 		due := f.DueAt
 		f.pass(due)
-		if catchingUp && f.busy() && Overlap(f.Rule.Overlap) != OverlapAllow && len(f.Queue) < MaxCatchUp {
+		if catchingUp && f.busy() && Overlap(f.Rule.Overlap) != OverlapAllow && len(f.Queue) < MaxCatchUp && f.allows(len(f.Queue)+1) {
 			f.Queue = append(f.Queue, due)
 		} else {
 			f.offer(due)
@@ -103,8 +103,10 @@ func (f *firer) busyWith() string {
 	return fmt.Sprintf("run %d had not ended", f.Open[0])
 }
 
-// spent reports whether the runs that it has started or queued are all that Times allows.
-func (f *firer) spent() bool { return f.Rule.Times > 0 && int(f.Fired)+len(f.Queue) >= f.Rule.Times }
+// allows reports whether Times leaves room for n more runs.
+func (f *firer) allows(n int) bool { return f.Rule.Times == 0 || int(f.Fired)+n <= f.Rule.Times }
+
+func (f *firer) spent() bool { return !f.allows(1) }
 
 func (f *firer) start(due store.Instant) {
 	f.Fired++
@@ -186,7 +188,7 @@ func (f *firer) define(s Schedule, rule store.Rule) error {
 	if err := f.parse(); err != nil {
 		return err
 	}
-	if rule.Times > 0 && int(f.Fired)+len(f.Queue) > rule.Times {
+	if !f.allows(len(f.Queue)) {
 		f.clearQueue("its number of times was lowered")
 	}
 	if retimed {

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -81,12 +82,16 @@ func checkServed(definition Definition, s Schedule) error {
 }
 
 func funcWorkflow(name string, call func(context.Context) error) Definition {
-	return New(name, Step[struct{}]{Name: "call", Call: func(ctx context.Context, _ *struct{}) (Move, error) {
-		err := call(ctx)
-		if errors.Is(ctx.Err(), context.Canceled) {
-			return Next(), err // a shutdown is no verdict
-		}
-		return Next(), Permanent(err)
+	return New(name, Step[struct{}]{Name: "call", Call: func(ctx context.Context, _ *struct{}) (_ Move, err error) {
+		defer func() {
+			if value := recover(); value != nil {
+				err = fmt.Errorf("panic: %v\n%s", value, debug.Stack())
+			}
+			if !errors.Is(ctx.Err(), context.Canceled) { // a shutdown is no verdict
+				err = Permanent(err)
+			}
+		}()
+		return Next(), call(ctx)
 	}})
 }
 

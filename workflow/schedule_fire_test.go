@@ -1,0 +1,174 @@
+package workflow
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/tarry-go/tarry/store"
+)
+
+// diary plays the database's part for one schedule.
+type diary struct {
+	*testing.T
+	*rand.Rand
+	row     store.Schedule
+	now     store.Instant
+	history []store.Firing
+	runs    int64
+}
+
+func (d *diary) turn(change func(*firer)) {
+	f, err := newFirer(&store.Turn{Schedule: d.row, Now: d.now})
+	if err != nil {
+		d.Fatal(err)
+	}
+	change(f)
+	for i, firing := range f.Firings {
+		if firing.Outcome == "" {
+			d.runs++
+			f.Firings[i].RunID, f.Open = d.runs, append(f.Open, d.runs)
+			if len(f.Open) > 1 && Overlap(f.Rule.Overlap) != OverlapAllow {
+				d.Fatalf("runs overlap: %+v", f.Turn)
+			}
+		}
+	}
+	d.row, d.history = f.Schedule, append(d.history, f.Firings...)
+}
+
+func (d *diary) define(s Schedule) {
+	s.Name, s.Workflow = "s", "w"
+	rule, err := s.rule()
+	if err == nil {
+		d.turn(func(f *firer) { err = f.define(s, rule) })
+	}
+	if err != nil {
+		d.Fatal(err)
+	}
+}
+
+// work takes turns for as long as a worker would.
+func (d *diary) work() {
+	for turns := 0; d.row.WakeAt.Reached(d.now); turns++ {
+		if d.turn((*firer).fire); turns > 3 {
+			d.Fatalf("a worker spins on %+v at %d", d.row, d.now)
+		}
+	}
+}
+
+func (d *diary) endRun() {
+	if len(d.row.Open) == 0 {
+		return
+	}
+	if d.row.Open = d.row.Open[1:]; d.row.Waits {
+		d.row.RunEndedAt, d.row.WakeAt = d.now, d.row.WakeAt.Sooner(d.now)
+	}
+}
+
+func oneOf[T any](d *diary, choices ...T) T { return choices[d.IntN(len(choices))] }
+
+func (d *diary) withPolicies(s Schedule) Schedule {
+	s.Missed, s.Overlap = oneOf(d, MissedOnce, MissedSkip, MissedAll), oneOf(d, OverlapSkip, OverlapQueue, OverlapAllow, OverlapCancel)
+	s.Jitter, s.Grace = oneOf(d, 0, 0, 20*time.Second, time.Hour), oneOf(d, 0, 5*time.Minute)
+	return s
+}
+
+// play has random things happen, with edits to what redefined returns, and then lets all that is open end.
+func play(t *testing.T, seed uint64, redefined func(*diary) Schedule) *diary {
+	d := &diary{T: t, Rand: rand.New(rand.NewPCG(seed, 0)), now: store.At(time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC))}
+	d.define(redefined(d))
+	for range 80 {
+		d.now = d.now.Add(oneOf(d, 0, time.Second, 7*time.Second, 7*time.Second, time.Minute, 3*time.Minute, 30*time.Minute))
+		switch d.IntN(12) {
+		case 0:
+			d.define(redefined(d))
+		case 1:
+			if d.row.PausedAt == 0 {
+				d.turn(func(f *firer) { f.pause("test") })
+			}
+		case 2, 3:
+			if d.row.PausedAt != 0 {
+				d.turn((*firer).resume)
+			}
+		case 4:
+			d.turn(func(f *firer) { _ = f.runNow("test") })
+		case 5, 6, 7:
+			d.endRun()
+		default:
+			d.work()
+		}
+	}
+	if d.row.PausedAt != 0 {
+		d.turn((*firer).resume)
+	}
+	for d.work(); len(d.row.Open) > 0; d.work() {
+		d.endRun()
+	}
+	if d.row.Waits || len(d.row.Queue) > 0 {
+		t.Fatalf("seed %d: it waits with no run open: %+v", seed, d.row)
+	}
+	return d
+}
+
+// dues returns the firing times that got a run from the timer, in order.
+func (d *diary) dues() (dues []store.Instant) {
+	for _, f := range d.history {
+		if f.RunID != 0 && f.Reason == "" {
+			dues = append(dues, f.DueAt)
+		}
+	}
+	slices.Sort(dues)
+	if n := len(dues); n != len(slices.Compact(slices.Clone(dues))) || int64(n) != d.row.Fired {
+		d.Fatalf("a firing has two runs, or they are not %d: %v", d.row.Fired, dues)
+	}
+	return dues
+}
+
+func TestEveryFiringIsAccountedForOnce(t *testing.T) {
+	for seed := range uint64(1000) {
+		timing := []Schedule{{Every: time.Minute}, {Cron: "* * * * *"}, {Cron: "@every 1m"}}[seed%3]
+		d := play(t, seed, func(d *diary) Schedule { return d.withPolicies(timing) })
+		var lines int64
+		for _, f := range d.history {
+			if f.RunID == 0 {
+				lines += f.Count
+			}
+		}
+		came := int64(d.row.DueAt.Sub(d.row.Since)/time.Minute) - 1
+		if got := int64(len(d.dues())) + lines; got != came || lines != d.row.Missed+d.row.Skipped || d.row.DueAt.Sub(d.now) > time.Minute {
+			t.Fatalf("seed %d: %d firings came, and %d are in the history: %+v", seed, came, got, d.row)
+		}
+	}
+}
+
+func TestNoEditStrandsASchedule(t *testing.T) {
+	for seed := range uint64(3000) {
+		d := play(t, seed, func(d *diary) Schedule {
+			now := d.now.Time()
+			s := oneOf(d, Schedule{Every: time.Minute}, Schedule{Cron: "*/7 * * * *"}, Schedule{Delay: time.Minute}, Schedule{Delay: time.Hour},
+				Schedule{At: now.Add(oneOf(d, 0, time.Minute))})
+			if s.At.IsZero() {
+				s.Start = oneOf(d, time.Time{}, time.Time{}, time.Time{}, now, now.Add(-time.Hour), now.Add(time.Minute))
+				s.End, s.Times = oneOf(d, time.Time{}, time.Time{}, now.Add(5*time.Minute)), oneOf(d, 0, 0, 3)
+			}
+			return d.withPolicies(s)
+		})
+		d.dues()
+		if r := d.row.Rule; r.At == 0 && r.End == 0 && (r.Times == 0 || int(d.row.Fired) < r.Times) && d.row.WakeAt == 0 {
+			t.Fatalf("seed %d: it will never fire again: %+v", seed, d.row)
+		}
+	}
+}
+
+func TestJitterSpreadsFiringsEvenly(t *testing.T) {
+	var tenths [10]int
+	const due = store.Instant(1 << 50)
+	for id := range int64(5000) {
+		f := &firer{Turn: &store.Turn{Schedule: store.Schedule{ID: id, Since: due, Rule: store.Rule{Every: 10 * time.Second, Jitter: time.Hour}}}}
+		tenths[f.jittered(due).Sub(due)/time.Second]++
+	}
+	if slices.Min(tenths[:]) < 400 {
+		t.Errorf("firings in each tenth of the period: %v", tenths)
+	}
+}
