@@ -2,8 +2,10 @@ package cli
 
 import "github.com/spf13/cobra"
 
-func (a *app) runCommands() []*cobra.Command { return nil }
+func (a *app) runCommands() []*cobra.Command {
+	return []*cobra.Command{a.demoCommand(), a.scanCommand(), a.startCommand(), a.waitCommand(), a.findingsCommand(), a.reportCommand()}
+}
 
 func (a *app) serveCommands() []*cobra.Command {
-	return []*cobra.Command{a.versionCommand()}
+	return []*cobra.Command{a.workerCommand(), a.vendorsCommand(), a.pruneCommand(), a.migrateCommand(), a.versionCommand()}
 }

@@ -33,6 +33,8 @@ type File struct {
 	// Vendors are in the file's order.
 	Vendors []*vendors.Vendor
 	Hooks   []workflow.Hook
+	// Schedules have been checked, but for their workflows and inputs.
+	Schedules []workflow.Schedule
 
 	lines map[string]int // by dotted key
 	uses  []use
@@ -40,8 +42,9 @@ type File struct {
 
 // document is the top level of the file.
 type document struct {
-	Vendors yaml.Node     `yaml:"vendors"`
-	Hooks   []web.Webhook `yaml:"hooks"`
+	Vendors   yaml.Node           `yaml:"vendors"`
+	Hooks     []web.Webhook       `yaml:"hooks"`
+	Schedules map[string]Schedule `yaml:"schedules"`
 }
 
 // Load reads a config file. It sends nothing to the vendors in it.
@@ -90,6 +93,10 @@ func Parse(path string, text []byte, env Env) (*File, error) {
 		return nil, err
 	}
 	if err := f.addHooks(doc.Hooks); err != nil {
+		return nil, err
+	}
+	var err error
+	if f.Schedules, err = f.schedules(doc.Schedules); err != nil {
 		return nil, err
 	}
 	return f, nil

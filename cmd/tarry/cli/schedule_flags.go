@@ -1,0 +1,154 @@
+package cli
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/tarry-go/tarry/poller/cron"
+	"github.com/tarry-go/tarry/workflow"
+)
+
+const (
+	dialectHelp = "how to read the expression: unix, spring or quartz (default: by its number of fields)"
+	zoneHelp    = "IANA time zone, such as Europe/Amsterdam (default UTC)"
+)
+
+// scheduleFlags are those of schedule add and schedule edit.
+type scheduleFlags struct {
+	set                   *pflag.FlagSet
+	values                workflow.Schedule
+	input, at, start, end string
+}
+
+func (f *scheduleFlags) register(cmd *cobra.Command) {
+	set, v := pflag.NewFlagSet("", pflag.ContinueOnError), &f.values
+	set.SortFlags, cmd.Flags().SortFlags = false, false
+	set.StringVar(&v.Workflow, "workflow", "", "the workflow to start, such as scan:acme")
+	set.StringVar(&f.input, "input", "", "each run's input: `JSON`, @FILE, or - for stdin")
+	set.StringVar(&v.Cron, "cron", "", "fire when this Unix, Spring or Quartz `expression` matches")
+	set.Var(span{&v.Every}, "every", "fire at this fixed rate")
+	set.Var(span{&v.Delay}, "delay", "fire this long after each run ends")
+	set.StringVar(&f.at, "at", "", "fire once, at this `time`: RFC 3339, now, or +2h")
+	set.StringVar((*string)(&v.Dialect), "dialect", "", dialectHelp)
+	set.StringVar(&v.Zone, "zone", "", zoneHelp)
+	set.StringVar(&f.start, "start", "", "do not fire before this `time`; with --every or --delay, the first firing")
+	set.StringVar(&f.end, "end", "", "do not fire after this `time`")
+	set.IntVar(&v.Times, "times", 0, "stop after this many runs")
+	set.Var(span{&v.Jitter}, "jitter", "put each firing off by a random time up to this")
+	set.StringVar((*string)(&v.Overlap), "overlap", "", "while an earlier run is open: skip (the default), queue, allow or cancel")
+	set.StringVar((*string)(&v.Missed), "missed", "", "for firings that no worker was there for, run: once (the default), skip or all")
+	set.IntVar(&v.CatchUp, "catch-up", 0, "the most runs that --missed all makes up (default 10)")
+	set.Var(span{&v.Grace}, "grace", "how late a firing may be before it counts as missed (default 10s)")
+	set.IntVar(&v.Keep, "keep", 0, "lines of history to keep (default 1000)")
+	cmd.Flags().AddFlagSet(set)
+	f.set = set
+}
+
+func (f *scheduleFlags) given(name string) bool { return f.set.Changed(name) }
+
+func (f *scheduleFlags) any() (given bool) {
+	f.set.VisitAll(func(flag *pflag.Flag) { given = given || flag.Changed })
+	return given
+}
+
+func (f *scheduleFlags) kinds() []string {
+	return slices.DeleteFunc([]string{"cron", "every", "delay", "at"}, func(name string) bool { return !f.given(name) })
+}
+
+// read does what can be done once, before there is a schedule to apply the flags to.
+func (f *scheduleFlags) read(cmd *cobra.Command) (err error) {
+	switch kinds := f.kinds(); {
+	case len(kinds) > 1:
+		return usagef("give only one of --%s", strings.Join(kinds, " and --"))
+	case len(kinds) == 1 && f.set.Lookup(kinds[0]).Value.String() == "":
+		return usagef("--%s must not be empty or zero", kinds[0])
+	case f.given("input"):
+		f.values.Input, err = readInput(cmd, f.input)
+	}
+	return err
+}
+
+// apply changes the fields whose flags were given.
+func (f *scheduleFlags) apply(s *workflow.Schedule, now time.Time) error {
+	v := f.values
+	if len(f.kinds()) > 0 {
+		s.Cron, s.Every, s.Delay, s.At, s.Dialect = v.Cron, v.Every, v.Delay, time.Time{}, ""
+	}
+	if f.given("input") {
+		s.Input = v.Input
+	}
+	override(f, "workflow", &s.Workflow, v.Workflow)
+	override(f, "dialect", &s.Dialect, v.Dialect)
+	override(f, "zone", &s.Zone, v.Zone)
+	override(f, "times", &s.Times, v.Times)
+	override(f, "jitter", &s.Jitter, v.Jitter)
+	override(f, "overlap", &s.Overlap, v.Overlap)
+	override(f, "missed", &s.Missed, v.Missed)
+	override(f, "catch-up", &s.CatchUp, v.CatchUp)
+	override(f, "grace", &s.Grace, v.Grace)
+	override(f, "keep", &s.Keep, v.Keep)
+	if !f.given("at") && !f.given("start") && !f.given("end") {
+		return nil
+	}
+	var zone *time.Location
+	if s.Cron != "" || s.Zone != "" {
+		parsed, err := cron.Parse(cmp.Or(s.Cron, "@daily"), cron.Options{Dialect: s.Dialect, Zone: s.Zone})
+		if err != nil && s.Cron == "" {
+			return usagef("--zone %.80q is not an IANA name such as Europe/Amsterdam", s.Zone)
+		} else if err != nil {
+			return usagef("%w", err)
+		}
+		zone = parsed.Location()
+	}
+	if s.Cron == "" {
+		s.Zone = "" // it only says how to read the times
+	}
+	return cmp.Or(f.moment("at", &s.At, zone, now), f.moment("start", &s.Start, zone, now), f.moment("end", &s.End, zone, now))
+}
+
+func override[T any](f *scheduleFlags, name string, field *T, value T) {
+	if f.given(name) {
+		*field = value
+	}
+}
+
+func (f *scheduleFlags) moment(name string, field *time.Time, zone *time.Location, now time.Time) (err error) {
+	switch text := f.set.Lookup(name).Value.String(); {
+	case !f.given(name):
+	case text == "":
+		*field = time.Time{}
+	default:
+		*field, err = parseMoment(name, text, zone, now)
+	}
+	return err
+}
+
+// parseMoment reads a flag's time: RFC 3339, "now", "+2h", or a date and time in the zone, if there is one.
+func parseMoment(flag, text string, zone *time.Location, now time.Time) (time.Time, error) {
+	text = strings.TrimSpace(text)
+	if later, ok := strings.CutPrefix(text, "+"); ok {
+		d, err := parseSpan(later)
+		return now.Add(d).Truncate(time.Millisecond), err
+	} else if strings.EqualFold(text, "now") {
+		return now.Truncate(time.Second), nil
+	}
+	tidy := strings.Replace(strings.ToUpper(text), " ", "T", 1)
+	for _, layout := range [...]string{time.RFC3339, "2006-01-02T15:04Z07:00"} {
+		if t, err := time.Parse(layout, tidy); err == nil {
+			return t, nil
+		}
+	}
+	for _, layout := range [...]string{"2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if t, err := time.ParseInLocation(layout, tidy, cmp.Or(zone, time.UTC)); err == nil && zone == nil {
+			return t, usagef("--%s %q has no time zone: give --zone, or write it as %s", flag, text, t.Format(time.RFC3339))
+		} else if err == nil {
+			return t, nil
+		}
+	}
+	return time.Time{}, usagef("--%s %.80q is not a time such as 2030-01-31T02:00:00Z, now or +2h", flag, text)
+}

@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/tarry-go/tarry/workflow"
+	"github.com/tarry-go/tarry/workflow/metrics"
+	"github.com/tarry-go/tarry/workflow/web"
+)
+
+// requestTimeout bounds a request to the worker's own handlers.
+const requestTimeout = 30 * time.Second
+
+type workerFlags struct {
+	config                      workflow.WorkerConfig
+	listen, logLevel, logFormat string
+}
+
+func (a *app) workerCommand() *cobra.Command {
+	var f workerFlags
+	cmd := &cobra.Command{
+		Use:   "worker",
+		Short: "Drive runs and schedules until stopped",
+		Long: `Drive runs and schedules until stopped. It serves the workflows scan:NAME and
+scan-all:NAME for each vendor in the config. Any number of workers may share a
+database.
+
+On Ctrl-C or SIGTERM it lets creates in flight finish and hands its runs over.
+Their tasks go on at the vendor.
+
+With --listen it serves /healthz, /readyz and /metrics, and /wake/ID if
+TARRY_WAKE_SECRET is set.`,
+		Example: `  tarry worker
+  tarry worker --listen 9090 --retention 90d --log-format json`,
+		Args: takes(),
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.work(cmd.Context(), f) },
+	}
+	flags := cmd.Flags()
+	f.config.Lease, f.config.ShutdownTimeout = workflow.DefaultLease, workflow.DefaultShutdownTimeout
+	flags.StringVar(&f.config.Name, "name", "", "`name` that operators see (default host:pid)")
+	flags.Var(span{&f.config.Lease}, "lease", "how long after a crash others take over")
+	flags.IntVar(&f.config.Capacity, "capacity", workflow.DefaultCapacity, "most runs to hold")
+	flags.IntVar(&f.config.Concurrency, "concurrency", workflow.DefaultConcurrency, "most calls of one kind to a vendor at once")
+	flags.Var(span{&f.config.ShutdownTimeout}, "shutdown-timeout", "how long stopping may take")
+	flags.Var(span{&f.config.Retention}, "retention", "delete runs that ended this long ago")
+	flags.StringVar(&f.listen, "listen", "", "serve HTTP on `[HOST:]PORT`; HOST is 127.0.0.1 unless given")
+	flags.StringVar(&f.logLevel, "log-level", "info", "`level`: debug, info, warn or error")
+	flags.StringVar(&f.logFormat, "log-format", "text", "`format`: text or json")
+	completeWith(cmd, "log-level", "debug", "info", "warn", "error")
+	completeWith(cmd, "log-format", "text", "json")
+	return cmd
+}
+
+func (a *app) work(ctx context.Context, f workerFlags) error {
+	config := f.config
+	level, err := zapcore.ParseLevel(f.logLevel)
+	switch {
+	case err != nil:
+		return usagef("--log-level %.40q must be debug, info, warn or error", f.logLevel)
+	case f.logFormat != "text" && f.logFormat != "json":
+		return usagef("--log-format %.40q must be text or json", f.logFormat)
+	}
+	config.Logger = newLogger(a.err, a.json || f.logFormat == "json", level)
+	c, err := a.catalog()
+	if err != nil {
+		return err
+	}
+	if len(c.workflows) == 0 {
+		return c.errEmpty()
+	}
+	config.Workflows, config.Hooks, config.Schedules = c.workflows, c.file.Hooks, c.file.Schedules
+	client, err := a.open(ctx, true)
+	if err != nil {
+		return err
+	}
+	mux := http.NewServeMux()
+	if f.listen != "" {
+		observer := metrics.New(client)
+		config.Observer = observer
+		mux.Handle("GET /metrics", observer.Handler())
+	}
+	worker, err := workflow.NewWorker(client, config)
+	if bad, ok := errors.AsType[*workflow.ScheduleError](err); ok {
+		err = c.file.BlameSchedule(bad.Name, bad)
+	}
+	if err != nil {
+		return usagef("%w", err)
+	}
+	if f.listen != "" {
+		mux.Handle("GET /healthz", web.Live())
+		mux.Handle("GET /readyz", web.Ready(worker))
+		if secret := os.Getenv("TARRY_WAKE_SECRET"); secret != "" {
+			waker, err := web.NewWaker(client, secret)
+			if err != nil {
+				return usagef("TARRY_WAKE_SECRET: %w", err)
+			}
+			mux.Handle("/wake/", waker)
+		}
+		addr, err := a.serve(f.listen, mux)
+		if err != nil {
+			return err
+		}
+		config.Logger.Info("listening", zap.String("url", "http://"+addr.String()))
+	}
+	defer context.AfterFunc(ctx, func() { config.Logger.Info("stopping, once creates in flight have finished") })()
+	return worker.Run(ctx)
+}
+
+// serve answers HTTP on "[HOST:]PORT" until the command ends. Without a host, only this machine is served.
+func (a *app) serve(addr string, handler http.Handler) (net.Addr, error) {
+	if !strings.Contains(addr, ":") {
+		addr = ":" + addr
+	}
+	host, port, err := net.SplitHostPort(addr)
+	if err != nil || port == "" || strings.Trim(port, "0123456789") != "" {
+		return nil, usagef("--listen must be a port, or HOST:PORT")
+	}
+	listener, err := net.Listen("tcp", net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port))
+	if err != nil {
+		return nil, err
+	}
+	server := &http.Server{Handler: handler, ReadTimeout: requestTimeout, WriteTimeout: requestTimeout}
+	go func() { _ = server.Serve(listener) }() // ends with Close
+	a.onClose(func() { _ = server.Close() })
+	return listener.Addr(), nil
+}

@@ -1,0 +1,124 @@
+// Package findings writes findings as a table, JSON, CSV or SARIF, as they come.
+// A writer prints nothing before its first finding or its Close, so that a
+// result that is missing need never look like an empty one.
+package findings
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"net"
+	"strconv"
+
+	"github.com/tarry-go/tarry/cmd/tarry/internal/screen"
+	"github.com/tarry-go/tarry/vendors"
+)
+
+// Change is how a finding differs from an earlier scan's. It is empty when none is compared.
+type Change string
+
+// The changes.
+const (
+	New   Change = "new"
+	Worse Change = "worse"
+	Gone  Change = "gone"
+)
+
+// Row is a finding as it is printed.
+type Row struct {
+	Change Change `json:"change,omitempty"`
+	vendors.Finding
+}
+
+// Writer writes rows in one format.
+type Writer interface {
+	Write(Row) error
+	// Close ends the document. If incomplete is not empty, it says what the rows lack.
+	Close(incomplete string) error
+}
+
+// Options describe a document.
+type Options struct {
+	// Changes says that the rows have a [Change].
+	Changes bool
+	// Version is Tarry's.
+	Version string
+}
+
+// Formats makes the writer of each format.
+var Formats = map[string]func(*screen.Screen, Options) Writer{
+	"table": newTable, "json": newJSON, "csv": newCSV, "sarif": newSARIF,
+}
+
+// where returns the host, with the port if there is one.
+func (r Row) where() string {
+	if r.Port == 0 {
+		return r.Host
+	}
+	return net.JoinHostPort(r.Host, r.port())
+}
+
+func (r Row) port() string {
+	if r.Port == 0 {
+		return ""
+	}
+	return strconv.Itoa(r.Port)
+}
+
+func (r Row) score() string {
+	if r.CVSS == nil {
+		return ""
+	}
+	return strconv.FormatFloat(*r.CVSS, 'f', 1, 64)
+}
+
+// list writes a JSON array with one item a line, after an opening text.
+type list[T any] struct {
+	out     *bufio.Writer
+	opening string
+	item    bytes.Buffer
+	n       int
+}
+
+func (l *list[T]) add(item T) error {
+	l.item.Reset()
+	if l.n++; l.n == 1 {
+		l.item.WriteString(l.opening + "[\n")
+	} else {
+		l.item.WriteString(",\n")
+	}
+	encoder := json.NewEncoder(&l.item)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(item); err != nil {
+		return err
+	}
+	_, err := l.out.Write(screen.SafeJSON(bytes.TrimSuffix(l.item.Bytes(), []byte("\n"))))
+	return err
+}
+
+// end closes the array, and writes the rest of the document.
+func (l *list[T]) end(rest string) error {
+	last := "\n]"
+	if l.n == 0 {
+		last = l.opening + "[]"
+	}
+	_, _ = l.out.WriteString(last + rest + "\n") // Flush reports the error
+	return l.out.Flush()
+}
+
+const bufferSize = 64 << 10
+
+type jsonWriter struct{ rows list[Row] }
+
+func newJSON(out *screen.Screen, _ Options) Writer {
+	return &jsonWriter{list[Row]{out: bufio.NewWriterSize(out, bufferSize)}}
+}
+
+func (w *jsonWriter) Write(row Row) error {
+	if row.CVEs == nil {
+		row.CVEs = []string{}
+	}
+	return w.rows.add(row)
+}
+
+func (w *jsonWriter) Close(string) error { return w.rows.end("") }
