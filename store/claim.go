@@ -107,10 +107,11 @@ WITH picked AS MATERIALIZED (
 // A run at a step that no live worker knows is taken too, so that it can be cancelled or moved.
 const claimCommanded = `
 WITH picked AS MATERIALIZED (
-    SELECT sent.tid, false AS crashed
+    SELECT sent.tid, coalesce((SELECT crashed FROM tarry.workers WHERE id = sent.worker_id), false) AS crashed
     FROM (SELECT DISTINCT run_id FROM tarry.commands ORDER BY run_id) c,
-         LATERAL (SELECT ctid AS tid FROM tarry.runs r
-                  WHERE id = c.run_id AND worker_id + 0 = 0 AND ended_at IS NULL AND NOT held_back
+         LATERAL (SELECT ctid AS tid, worker_id FROM tarry.runs r
+                  WHERE id = c.run_id AND ended_at IS NULL AND NOT held_back
+                    AND worker_id + 0 = ANY (0::bigint || ARRAY(SELECT id FROM tarry.workers WHERE ended_at IS NOT NULL))
                     AND workflow || '' = ANY ($2::text[])
                     AND ($4::int8multirange IS NULL OR $4 @> coalesce(root_id, id))
                     AND (workflow || ' ' || step = ANY ($3::text[]) OR NOT EXISTS (

@@ -137,7 +137,8 @@ func (s *Store) Sweep(ctx context.Context, worker int64) (mail Mail, err error) 
 		    WHERE c.ctid = late.tid)
 		SELECT array_agg(run_id) FILTER (WHERE worker_id = $1),
 		       array_agg(run_id) FILTER (WHERE worker_id = $1 AND kind IN ('cancel', 'skip', 'retry')),
-		       coalesce(bool_or(worker_id = 0 AND NOT late), false) FROM sent`, worker),
+		       coalesce(bool_or(NOT late AND worker_id <> ALL (ARRAY(SELECT id FROM tarry.workers WHERE ended_at IS NULL))), false)
+		FROM sent`, worker),
 		&mail.Commanded, &mail.Urgent, &mail.Unheld)
 	into(b.add(selectAccounts), &mail.Accounts, pgx.RowToStructByPos[Account])
 	err = b.run(ctx, quickTimeout)

@@ -1,0 +1,96 @@
+// Package docs_test checks that the manual's code is real.
+package docs_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/tarry-go/tarry/store/pgtest"
+)
+
+// files returns the text of the project's files with the extension, by path.
+func files(t *testing.T, extension string) map[string]string {
+	texts := map[string]string{}
+	err := filepath.WalkDir("..", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Name() == ".git" {
+			return fs.SkipDir
+		} else if err != nil || filepath.Ext(path) != extension {
+			return err
+		}
+		text, err := os.ReadFile(path)
+		texts[path] = string(text)
+		return err
+	})
+	if err != nil || len(texts) == 0 {
+		t.Fatalf("found %d files: %v", len(texts), err)
+	}
+	return texts
+}
+
+func squeezed(text string) string { return strings.Join(strings.Fields(text), " ") }
+
+func TestGoBlocksComeFromCodeThatRuns(t *testing.T) {
+	var code strings.Builder
+	for path, text := range files(t, ".go") {
+		if strings.HasSuffix(path, "_test.go") || filepath.Base(path) == "main.go" {
+			code.WriteString(squeezed(text))
+		}
+	}
+	for path, text := range files(t, ".md") {
+		for _, block := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(text, -1) {
+			if !strings.Contains(code.String(), squeezed(block[1])) {
+				t.Errorf("%s: this block is in no test or program:\n%.200s", path, block[1])
+			}
+		}
+	}
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	for path, text := range files(t, ".md") {
+		for _, link := range regexp.MustCompile(`\]\(([^):#]+)[)#]`).FindAllStringSubmatch(text, -1) {
+			if _, err := os.Stat(filepath.Join(filepath.Dir(path), link[1])); err != nil {
+				t.Errorf("%s: %v", path, err)
+			}
+		}
+	}
+}
+
+func TestQuickstartRuns(t *testing.T) {
+	var polls atomic.Int32
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /{kind}", func(w http.ResponseWriter, r *http.Request) {
+		var body struct{ Of string }
+		json.NewDecoder(r.Body).Decode(&body)
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"id": "%s-of-%s"}`, r.PathValue("kind"), body.Of)
+	})
+	mux.HandleFunc("GET /{kind}/{id}", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"done": %t}`, polls.Add(1) > 1)
+	})
+	api := httptest.NewServer(mux)
+	defer api.Close()
+	program := exec.CommandContext(t.Context(), "go", "run", "./quickstart")
+	program.Env = append(os.Environ(), "API_URL="+api.URL, "DATABASE_URL="+pgtest.URL(t))
+	output, err := program.CombinedOutput()
+	if err != nil || !strings.HasSuffix(string(output), "ready: reports-of-scans-of-example.com\n") {
+		t.Errorf("%v: %s", err, output)
+	}
+}
+
+func TestLibraryLinksNothingOfTheCommandLine(t *testing.T) {
+	output, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "../steps", "../vendors/rest", "../vendors/tenable", "../workflow/web").Output()
+	if found := regexp.MustCompile(`cobra|yaml|/console|/embedded|prometheus`).Find(output); err != nil || found != nil {
+		t.Errorf("it links %s (%v)", found, err)
+	}
+}
