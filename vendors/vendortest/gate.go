@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -19,6 +20,15 @@ const (
 // fault is what befalls one request on its way to the fake or back.
 type fault func(g *gate, w http.ResponseWriter, r *http.Request)
 
+// request is one that a gate has seen.
+type request struct {
+	name    string // method and path
+	changed bool   // it changed the ledger
+	last    bool   // no later one has its name
+}
+
+func (r request) String() string { return r.name }
+
 // gate stands between an adapter and its fake, and lets a fault befall one request.
 type gate struct {
 	fake     Fake
@@ -26,11 +36,13 @@ type gate struct {
 	fault    fault
 	at       int // the request that meets the fault, from 1
 
+	freezes bool // nothing gets through while that request is held
+
 	reached chan struct{} // closed once that request is being held
 	release chan struct{} // closed to let it go
 
 	mu         sync.Mutex
-	requests   []string
+	requests   []request
 	downUntil  time.Time
 	quietUntil time.Time
 	tooEarly   []string // requests that came before quietUntil
@@ -46,27 +58,51 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	g.mu.Lock()
 	name, now := r.Method+" "+r.URL.Path, time.Now()
-	g.requests = append(g.requests, name)
+	for i := range g.requests {
+		g.requests[i].last = g.requests[i].last && g.requests[i].name != name
+	}
+	g.requests = append(g.requests, request{name: name, last: true})
 	if now.Before(g.quietUntil) {
 		g.tooEarly = append(g.tooEarly, name)
 	}
-	chosen, down := len(g.requests) == g.at, now.Before(g.downUntil)
+	number, down := len(g.requests), now.Before(g.downUntil)
 	g.mu.Unlock()
 
 	switch {
-	case chosen:
+	case number == g.at:
 		g.fault(g, w, r)
+	case g.freezes && number > g.at && g.holding():
+		// The worker is as good as dead, though it waits for others to get as far.
+		<-g.release
+		hangUp()
 	case down:
 		http.Error(w, "<html><body>Down for maintenance</body></html>", http.StatusServiceUnavailable)
 	default:
+		before := g.fake.Ledger()
 		g.fake.ServeHTTP(w, r)
+		after := g.fake.Ledger()
+		g.mu.Lock()
+		// A scan that ends as it is polled is not the request's doing.
+		g.requests[number-1].changed = after.Scans > before.Scans || after.Running > before.Running || len(after.Leftovers) != len(before.Leftovers)
+		g.mu.Unlock()
 	}
 }
 
-func (g *gate) seen() (requests, tooEarly []string) {
+func (g *gate) seen() (requests []request, tooEarly []string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.requests, g.tooEarly
+	return slices.Clone(g.requests), g.tooEarly
+}
+
+func (g *gate) holding() bool { return closed(g.reached) && !closed(g.release) }
+
+func closed(c chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
 }
 
 func (g *gate) hold() {

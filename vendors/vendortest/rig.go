@@ -16,7 +16,7 @@ import (
 const (
 	// patience is how long anything may take. Only a test that fails waits it out.
 	patience = 90 * time.Second
-	glance   = 20 * time.Millisecond
+	glance   = 50 * time.Millisecond
 )
 
 // Rig is a database and a worker that serves one scanner. Its methods fail the
@@ -25,8 +25,7 @@ type Rig struct {
 	Client *workflow.Client
 	Vendor *vendors.Vendor
 
-	t    testing.TB
-	name string
+	t testing.TB
 	// kill drops the worker as a crash would, and waits for it.
 	kill func()
 }
@@ -45,7 +44,9 @@ type Outcome struct {
 // NewRig starts a worker on a new database. Both end with the test.
 func NewRig(t testing.TB, scanner vendors.Scanner) *Rig {
 	t.Helper()
-	return newRig(t, connect(t), "vendor", scanner)
+	r := &Rig{Client: connect(t), t: t}
+	r.serve(scanner)
+	return r
 }
 
 func connect(t testing.TB) *workflow.Client {
@@ -58,34 +59,32 @@ func connect(t testing.TB) *workflow.Client {
 	return client
 }
 
-// newRig is for rigs that share a database: a worker takes only the runs of its own vendor.
-func newRig(t testing.TB, client *workflow.Client, name string, scanner vendors.Scanner) *Rig {
-	t.Helper()
-	r := &Rig{Client: client, t: t, name: name}
-	r.serve(scanner)
-	t.Cleanup(func() { r.kill() })
-	return r
-}
-
 func (r *Rig) serve(scanner vendors.Scanner) {
 	r.t.Helper()
-	vendor, err := vendors.New(r.name, scanner)
+	vendor, err := vendors.New("vendor", scanner)
 	if err != nil {
 		r.t.Fatalf("make the workflows: %v", err)
 	}
-	worker, err := workflow.NewWorker(r.Client, workflow.WorkerConfig{Workflows: vendor.Workflows()})
+	r.Vendor, r.kill = vendor, work(r.t, r.Client, vendor.Workflows())
+}
+
+// work starts a worker, and returns a function that drops it as a crash would.
+func work(t testing.TB, client *workflow.Client, workflows []workflow.Definition) (kill func()) {
+	t.Helper()
+	worker, err := workflow.NewWorker(client, workflow.WorkerConfig{Workflows: workflows})
 	if err != nil {
-		r.t.Fatalf("make a worker: %v", err)
+		t.Fatalf("make a worker: %v", err)
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error, 1)
 	go func() { ended <- worker.Run(ctx) }()
-	r.Vendor = vendor
-	r.kill = sync.OnceFunc(func() {
+	kill = sync.OnceFunc(func() {
 		worker.Abort()
 		cancel()
 		<-ended
 	})
+	t.Cleanup(kill)
+	return kill
 }
 
 // Crash drops the worker as a kill would, and starts another with the given
@@ -120,6 +119,15 @@ func (r *Rig) Cancel(id int64) {
 	}
 }
 
+// Retry runs a step again, or if from is empty the one where the run ended, and waits for the run.
+func (r *Rig) Retry(id int64, from string) Outcome {
+	r.t.Helper()
+	if err := r.Client.Retry(r.t.Context(), workflow.RetryOptions{From: from}, id); err != nil {
+		r.t.Fatalf("retry run %d: %v", id, err)
+	}
+	return r.Wait(id)
+}
+
 // Until waits until a run meets a condition, and returns it as it then is.
 func (r *Rig) Until(id int64, met func(workflow.Run) bool) workflow.Run {
 	r.t.Helper()
@@ -137,7 +145,19 @@ func (r *Rig) Until(id int64, met func(workflow.Run) bool) workflow.Run {
 // Wait waits until a run has ended or is blocked.
 func (r *Rig) Wait(id int64) Outcome {
 	r.t.Helper()
-	outcome := Outcome{Run: r.Until(id, settled), Whole: true}
+	ctx, cancel := context.WithTimeout(r.t.Context(), patience)
+	defer cancel()
+	err := r.Client.Wait(ctx, id)
+	outcome := r.outcome(id)
+	if !settled(outcome.Run) {
+		r.t.Fatalf("gave up waiting (%v): run %d is %s at step %q, with trouble %q", err, id, outcome.State, outcome.Step, outcome.Trouble)
+	}
+	return outcome
+}
+
+func (r *Rig) outcome(id int64) Outcome {
+	r.t.Helper()
+	outcome := Outcome{Run: r.run(id), Whole: true}
 	for finding, err := range vendors.Findings(r.t.Context(), r.Client, id) {
 		if _, missing := errors.AsType[*vendors.MissingError](err); missing {
 			outcome.Whole = false

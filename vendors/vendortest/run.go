@@ -1,23 +1,20 @@
 package vendortest
 
 import (
-	"cmp"
 	"fmt"
+	"os"
+	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/tarry-go/tarry/workflow"
 )
 
 const (
 	plannedFindings = 5
-	// atOnce is how many scenarios run together. They mostly wait, so the
-	// limit of t.Parallel, which is the number of cores, would be too low.
-	atOnce = 32
+	// atOnce is how many scenarios share a round, and with it their workers.
+	atOnce = 160
 )
 
 // scenario is one run against a new fake.
@@ -27,8 +24,9 @@ type scenario struct {
 	// fault, if set, befalls request number at.
 	fault fault
 	at    int
-	// act is done while the fault holds its request or, with no fault, once the scan has started.
-	act func(*trial)
+	// crash and cancel happen while the fault holds its request or, with no
+	// fault, once the scan has started.
+	crash, cancel bool
 	// timeout, if set, is that of the scan stage.
 	timeout time.Duration
 	expect  func(*trial)
@@ -42,75 +40,80 @@ var (
 		{name: "no findings", plan: Plan{Ending: Succeeds}, expect: (*trial).expectSuccess},
 		{name: "nothing scanned", plan: Plan{Ending: ScansNothing}, expect: ends(workflow.Failed)},
 		{name: "scan fails", plan: Plan{Ending: Fails}, expect: ends(workflow.Failed)},
-		{name: "cancel", plan: Plan{Ending: NeverEnds}, act: (*trial).cancel, expect: ends(workflow.Cancelled)},
+		{name: "cancel", plan: Plan{Ending: NeverEnds}, cancel: true, expect: ends(workflow.Cancelled)},
 		{name: "timeout", plan: Plan{Ending: NeverEnds}, timeout: 2 * time.Second, expect: ends(workflow.Failed)},
 	}
 
-	// mishaps are each played at every request of a success.
-	mishaps = []scenario{
-		{name: "crash before", plan: usual, fault: loseRequest, act: (*trial).crash, expect: (*trial).expectRecovery},
-		{name: "crash after", plan: usual, fault: loseReply, act: (*trial).crash, expect: (*trial).expectRecovery},
-		{name: "cut reply to", plan: usual, fault: cutReply, expect: (*trial).expectRecovery},
-		{name: "outage at", plan: usual, fault: goDown, expect: (*trial).expectRecovery},
-		{name: "throttle at", plan: usual, fault: askForPause, expect: (*trial).expectSuccess},
-		{name: "cancel at", plan: usual, fault: delayReply, act: (*trial).cancel, expect: (*trial).expectCancelOrSuccess},
-	}
+	crashBefore = scenario{name: "crash before", plan: usual, fault: loseRequest, crash: true, expect: (*trial).expectRecovery}
+	crashAfter  = scenario{name: "crash after", plan: usual, fault: loseReply, crash: true, expect: (*trial).expectRecovery}
+	cut         = scenario{name: "cut reply to", plan: usual, fault: cutReply, expect: (*trial).expectRecovery}
+	outage      = scenario{name: "outage at", plan: usual, fault: goDown, expect: (*trial).expectRecovery}
+	throttle    = scenario{name: "throttle at", plan: usual, fault: askForPause, expect: (*trial).expectSuccess}
+	cancel      = scenario{name: "cancel at", plan: usual, fault: delayReply, cancel: true, expect: (*trial).expectCancelOrSuccess}
 )
 
-// kit plays scenarios for one subject, on one database.
-type kit struct {
-	subject Subject
-	client  *workflow.Client
-	played  atomic.Int64
-}
-
-func newKit(t *testing.T, subject Subject) *kit {
-	subject.Scan.Target = cmp.Or(subject.Scan.Target, "192.0.2.10")
-	return &kit{subject: subject, client: connect(t)}
+// mishaps returns what is played at the request with the given index.
+func mishaps(r request, i int) []scenario {
+	rotating := func(choices ...scenario) scenario { return choices[i%len(choices)] }
+	switch {
+	case r.changed || !strings.HasPrefix(r.name, "GET ") && r.last || os.Getenv("TARRY_TEST_EVERY_REQUEST") == "1":
+		return []scenario{crashBefore, crashAfter, cut, outage, throttle, cancel}
+	case r.last:
+		return []scenario{crashAfter, cut, throttle, rotating(cancel, outage)}
+	}
+	return []scenario{rotating(crashAfter, cut, throttle, cancel, outage)}
 }
 
 // Run puts an adapter through every scenario, each as a subtest.
 //
-// It first scans once with nothing in the way, and counts the requests. At each
-// of them in turn it then crashes the worker (before the fake gets the request,
-// and after), cuts the reply short, has an outage, throttles, and cancels. It
+// It first scans once with nothing in the way, and notes the requests. It then
+// scans again for each mishap: a crash of the worker before the fake gets a
+// request or after, a reply cut short, an outage, throttling, and a cancel. It
 // also plays a scan with no findings, one that scans nothing, one that fails,
 // and an endless one that is cancelled or times out.
+//
+// Writes meet all six. Of the reads with one path, the last meets four and each
+// other meets one. With TARRY_TEST_EVERY_REQUEST=1, every request meets all six.
 //
 // Throughout, no second scan may start and no task be left running. A success
 // must have each finding once, a report if the chain makes one, and no leftovers.
 // No other run may pass for a whole result.
 func Run(t *testing.T, subject Subject) {
 	t.Helper()
-	k := newKit(t, subject)
-	// Not a subtest, which -run could leave out: the others are made from its requests.
-	first := k.play(t, success)
-	if first.report(t); t.Failed() {
-		return
+	for _, x := range play(t, subject) {
+		if x.name == success.name {
+			x.report(t) // not as a subtest, which -run could leave out: the others are made from it
+		} else {
+			t.Run(x.name, x.report)
+		}
 	}
-	var group errgroup.Group
-	group.SetLimit(atOnce)
-	requests, _ := first.gate.seen()
-	for _, s := range k.scenarios(requests) {
-		group.Go(func() error {
-			t.Run(s.name, func(t *testing.T) { k.play(t, s).report(t) })
-			return nil
-		})
-	}
-	_ = group.Wait() // subtests report for themselves
 }
 
-func (k *kit) scenarios(requests []string) (all []scenario) {
+// play stops after the first trial if that has faults.
+func play(t *testing.T, subject Subject) []*trial {
+	t.Helper()
+	k := newKit(t, subject)
+	trials := k.round([]scenario{success})
+	if trials[0].check(); len(trials[0].faults) > 0 {
+		return trials
+	}
+	requests, _ := trials[0].gate.seen()
+	for scenarios := range slices.Chunk(k.scenarios(requests), atOnce) {
+		trials = append(trials, k.round(scenarios)...)
+	}
+	return trials
+}
+
+func (k *kit) scenarios(requests []request) (all []scenario) {
 	for _, s := range endings {
 		if s.plan.Ending != Fails || !k.subject.NeverFails {
 			all = append(all, s)
 		}
 	}
-	for _, s := range mishaps {
-		kind := s.name
-		for i, request := range requests {
+	for i, r := range requests {
+		for _, s := range mishaps(r, i) {
 			s.at = i + 1
-			s.name = fmt.Sprintf("%s %d %s", kind, s.at, strings.ReplaceAll(request, "/", "."))
+			s.name = fmt.Sprintf("%s %d %s", s.name, s.at, strings.ReplaceAll(r.name, "/", "."))
 			all = append(all, s)
 		}
 	}

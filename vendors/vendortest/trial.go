@@ -6,69 +6,53 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/tarry-go/tarry/vendors"
 	"github.com/tarry-go/tarry/workflow"
 )
 
-const (
-	// callTimeout replaces the adapter's. After a crash the engine waits this
-	// long before it believes that a create was never sent.
-	callTimeout = 1500 * time.Millisecond
-	// notice is how long a held request stays held for a cancel to reach the worker.
-	notice = 100 * time.Millisecond
-)
-
-// trial is a [scenario] being played.
+// trial is a [scenario] being played. It is its fake's [TB].
 type trial struct {
 	scenario
-	t       *testing.T
-	subject Subject
+	*kit
 	gate    *gate
-	config  vendors.Config
-	rig     *Rig
+	server  *httptest.Server
+	release func()
+	account string
+	vendor  *vendors.Vendor
 	id      int64
+	ended   chan struct{}
 
 	outcome Outcome
 	ledger  Ledger
-	faults  []string
+
+	mu          sync.Mutex
+	faults, log []string
 }
 
-func (k *kit) play(t *testing.T, s scenario) *trial {
-	g := &gate{
-		fake: k.subject.NewFake(t, s.plan), throttle: k.subject.Throttle, fault: s.fault, at: s.at,
-		reached: make(chan struct{}), release: make(chan struct{}),
-	}
-	server := httptest.NewServer(g)
-	defer server.Close()
-	release := sync.OnceFunc(func() { close(g.release) })
-	defer release()
+func (x *trial) Helper() {}
 
-	x := &trial{scenario: s, t: t, subject: k.subject, gate: g, config: Config(server.URL)}
-	x.config.Scan.Timeout = s.timeout
-	x.rig = newRig(t, k.client, fmt.Sprint("vendor-", k.played.Add(1)), x.scanner())
-	defer func() { x.rig.kill() }()
-	if s.name == success.name {
-		x.check()
-	}
-	x.id = x.rig.Start(k.subject.Scan)
-	if s.act != nil {
-		x.rig.Until(x.id, func(run workflow.Run) bool { return x.due() || settled(run) })
-		if x.due() {
-			s.act(x)
-		}
-	}
-	release()
-	x.outcome = x.rig.Wait(x.id)
-	x.ledger = g.fake.Ledger()
-	x.judge()
-	return x
+func (x *trial) Errorf(format string, args ...any) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.faults = append(x.faults, fmt.Sprintf(format, args...))
 }
 
-// check calls Check on a fake of its own, so that the run's requests keep their numbers.
+func (x *trial) Logf(format string, args ...any) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.log = append(x.log, fmt.Sprintf(format, args...))
+}
+
+func (x *trial) must(ok bool, format string, args ...any) {
+	if !ok {
+		x.Errorf(format, args...)
+	}
+}
+
+// check calls Check on a fake of its own.
 func (x *trial) check() {
-	fake := x.subject.NewFake(x.t, x.plan)
+	fake := x.subject.NewFake(x, x.plan)
 	server := httptest.NewServer(fake)
 	defer server.Close()
 	scanner, err := x.subject.NewScanner(Config(server.URL))
@@ -77,46 +61,6 @@ func (x *trial) check() {
 	}
 	x.must(err == nil, "Check failed: %v", err)
 	x.must(fake.Ledger().Scans == 0, "Check started a scan")
-}
-
-func (x *trial) scanner() vendors.Scanner {
-	scanner, err := x.subject.NewScanner(x.config)
-	if err != nil {
-		x.t.Fatalf("make the scanner: %v", err)
-	}
-	return hurried{scanner}
-}
-
-// hurried is a scanner with a short CallTimeout.
-type hurried struct{ vendors.Scanner }
-
-func (h hurried) Chain() vendors.Chain {
-	chain := h.Scanner.Chain()
-	chain.CallTimeout = callTimeout
-	return chain
-}
-
-// due reports whether the moment to act has come.
-func (x *trial) due() bool {
-	select {
-	case <-x.gate.reached:
-		return true
-	default:
-		return x.fault == nil && x.gate.fake.Ledger().Running > 0
-	}
-}
-
-func (x *trial) crash() { x.rig.Crash(x.scanner()) }
-
-func (x *trial) cancel() {
-	x.rig.Cancel(x.id)
-	time.Sleep(notice)
-}
-
-func (x *trial) must(ok bool, format string, args ...any) {
-	if !ok {
-		x.faults = append(x.faults, fmt.Sprintf(format, args...))
-	}
 }
 
 func (x *trial) judge() {
@@ -134,7 +78,7 @@ func (x *trial) expectSuccess() {
 		x.must(false, "the run did not succeed")
 		return
 	}
-	chain := x.rig.Vendor.Scanner.Chain()
+	chain := x.vendor.Scanner.Chain()
 	x.must(x.ledger.Scans > 0, "the run succeeded with no scan at the vendor")
 	x.must(len(chain.Report) == 0 || len(x.outcome.Report) > 0, "there is no report")
 	x.must(len(x.ledger.Leftovers) == 0, "left at the vendor: %q", x.ledger.Leftovers)
@@ -178,10 +122,13 @@ func ends(state workflow.State) func(*trial) {
 
 func (x *trial) report(t *testing.T) {
 	t.Helper()
+	for _, line := range x.log {
+		t.Log(line)
+	}
 	if len(x.faults) == 0 {
 		return
 	}
 	requests, _ := x.gate.seen()
-	t.Errorf("%s: %s\nthe run is %s at step %q, with error %q, after these requests:\n\t%s", x.name,
-		strings.Join(x.faults, "; "), x.outcome.State, x.outcome.Step, x.outcome.Error, strings.Join(requests, "\n\t"))
+	t.Errorf("%s: %s\nthe run is %s at step %q, with error %q and trouble %q, after these requests: %q", x.name,
+		strings.Join(x.faults, "; "), x.outcome.State, x.outcome.Step, x.outcome.Error, x.outcome.Trouble, requests)
 }
