@@ -1,58 +1,37 @@
 package rapid7
 
 import (
-	"bytes"
 	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
 
-	"github.com/tarry-go/tarry/vendors"
+	"github.com/tarry-go/tarry/vendors/internal/xmltape"
 	"github.com/tarry-go/tarry/workflow"
 )
 
 // document streams XML, and holds the bytes of no more than the element at hand.
 type document struct {
-	source  io.Reader
+	tape    *xmltape.Tape
 	decoder *xml.Decoder
-	held    bytes.Buffer
-	offset  int64 // of the first byte held
 }
 
 func newDocument(source io.Reader) *document {
-	d := &document{source: source}
-	d.decoder = xml.NewDecoder(d)
-	return d
-}
-
-// Read feeds the decoder.
-func (d *document) Read(p []byte) (int, error) {
-	if d.held.Len() > vendors.MaxItemSize {
-		return 0, workflow.Permanent(fmt.Errorf("an element is over the limit of %d MiB", vendors.MaxItemSize>>20))
-	}
-	n, err := d.source.Read(p)
-	d.held.Write(p[:n])
-	return n, err
-}
-
-// take lets go of the bytes decoded so far, which are valid until the next read.
-func (d *document) take() []byte {
-	n := d.decoder.InputOffset() - d.offset
-	d.offset += n
-	return d.held.Next(int(n))
+	tape := xmltape.New(source)
+	return &document{tape, xml.NewDecoder(tape)}
 }
 
 // skip reads to the end of the element just entered, and returns all of it.
 func (d *document) skip() (string, error) {
 	err := d.decoder.Skip()
-	return string(d.take()), err
+	return string(d.tape.UpTo(d.decoder.InputOffset())), err
 }
 
 // read walks a whole document that has the given root. Enter may consume its element.
 func (d *document) read(root string, enter func(xml.StartElement) error, leave func(name string)) error {
 	for rooted := false; ; {
-		d.take()
+		d.tape.Forget(d.decoder.InputOffset())
 		token, err := d.decoder.Token()
 		switch t := token.(type) {
 		case xml.StartElement:

@@ -29,6 +29,8 @@ const (
 	idScan     = "scan"
 	idExport   = "export_config"
 	idReport   = "report_config"
+	// idStored is idExport or idReport, whichever was downloaded last.
+	idStored = "stored"
 )
 
 // Rapid7 publishes no limits for this API, so these are only considerate.

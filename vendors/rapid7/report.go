@@ -135,6 +135,15 @@ func (s *Scanner) generate(
 			return s.remove(ctx, "/api/3/reports/{}", id, scan.IDs[idSiteName])
 		},
 	})
+	record := configure.Task.Collect
+	configure.Task.Collect = func(ctx context.Context, scan *vendors.Scan, id string) error {
+		if old := scan.IDs[config]; old != id {
+			if err := s.remove(ctx, "/api/3/reports/{}", old, scan.IDs[idSiteName]); mustWait(err) {
+				return err
+			}
+		}
+		return record(ctx, scan, id)
+	}
 	g := generation{s, config, keep}
 	return []vendors.Step{configure, steps.Remote("generate", vendors.Task{
 		Create: g.start, Find: g.find, Poll: g.poll, Collect: g.download, Cancel: g.discard, Repeatable: true,
@@ -210,6 +219,7 @@ func (g generation) download(ctx context.Context, scan *vendors.Scan, id string)
 	if err != nil {
 		return err
 	}
+	scan.SetID(idStored, g.config)
 	return g.keep(ctx, *scan, file)
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/tarry-go/tarry/poller"
 	"github.com/tarry-go/tarry/steps"
 	"github.com/tarry-go/tarry/vendors"
-	"github.com/tarry-go/tarry/workflow"
 )
 
 // scanInfo is a scan as the console shows it.
@@ -149,5 +148,3 @@ func (s *Scanner) stopScan(ctx context.Context, scan vendors.Scan, id string) er
 	}
 	return fmt.Errorf("the scan has not stopped yet (%s)", status.Text)
 }
-
-func succeeded(ctx context.Context) bool { return workflow.Current(ctx).Outcome == workflow.Succeeded }

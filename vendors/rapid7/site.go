@@ -3,7 +3,6 @@ package rapid7
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -64,6 +63,11 @@ func (s *Scanner) siteStep() vendors.Step {
 		if err := s.client.JSON(ctx, vendors.Get("/api/3/sites/{}", id), &site); err != nil {
 			return err
 		}
+		if scan.IDs[idSite] != id { // a retry from the start gives up the last try
+			if err := s.release(ctx, *scan); mustWait(err) {
+				return err
+			}
+		}
 		scan.IDs = map[string]string{idSite: id, idSiteName: site.Name}
 		return nil
 	}
@@ -108,18 +112,32 @@ func (s *Scanner) engine(ctx context.Context, name string) (json.Number, error) 
 	return "", workflow.Permanent(fmt.Errorf("there is no scan engine or pool %q: this account sees %q", name, names))
 }
 
-// cleanup removes the run's report configurations and its site, since unused
-// sites count against the licence.
+// mustWait reports whether an error asks for a pause. No other error in
+// removing what an earlier try left may stop the present one.
+func mustWait(err error) bool {
+	_, throttled := workflow.IsThrottled(err)
+	return throttled
+}
+
+// cleanup removes what a run made once its findings and report are stored.
+// Until then the console has the only copy, and a retry needs the site.
 func (s *Scanner) cleanup(ctx context.Context, scan *vendors.Scan) error {
-	if scan.IDs[idScan] != "" && !succeeded(ctx) {
-		return nil // the results are only on the console, and a retry can still fetch them
+	if workflow.Current(ctx).Outcome != workflow.Succeeded || scan.IDs[idStored] != idReport {
+		return nil
 	}
+	return s.release(ctx, *scan)
+}
+
+// release removes the run's report configurations and its site.
+func (s *Scanner) release(ctx context.Context, scan vendors.Scan) error {
 	name := scan.IDs[idSiteName]
-	err := errors.Join(
-		s.remove(ctx, "/api/3/reports/{}", scan.IDs[idExport], name),
-		s.remove(ctx, "/api/3/reports/{}", scan.IDs[idReport], name))
-	if err != nil || s.keepSites {
-		return err
+	for _, config := range []string{idExport, idReport} {
+		if err := s.remove(ctx, "/api/3/reports/{}", scan.IDs[config], name); err != nil {
+			return err
+		}
+	}
+	if s.keepSites {
+		return nil
 	}
 	return s.remove(ctx, "/api/3/sites/{}", scan.IDs[idSite], name)
 }

@@ -1,6 +1,7 @@
 package zap
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"net/url"
@@ -8,59 +9,51 @@ import (
 	"github.com/tarry-go/tarry/vendors"
 )
 
-// Alerts belong to ZAP's session, so a site that was scanned before has old
-// ones. They cannot just be left out by id: an alert that is raised again is
-// stored under a new id, but ZAP's list shows only the first of equal alerts.
-// For such a site the run notes the last id beforehand, and reads the later
-// ones one by one.
+// Alerts belong to ZAP's session, not to a scan, so a run takes those whose ids
+// lie between two bookmarks. ZAP's list shows only the first of equal alerts,
+// and so hides one that is raised again: where a site had alerts before the run,
+// the run's own are read one by one.
 
 const (
-	// idLastAlert is set only if the site had alerts before the run.
-	idLastAlert = "last_alert"
+	// Each bookmark is set only if the site had alerts at the time.
+	idAlertsAfter  = "alerts_after"
+	idAlertsBefore = "alerts_before"
 	// pageSize is large because ZAP goes through all earlier pages to serve one.
 	pageSize = 2000
 )
 
-func (s *Scanner) markAlerts(ctx context.Context, scan *vendors.Scan) error {
+// bookmark notes an id that is above those of all alerts so far, and below all
+// to come. No view gives one, so it adds an alert and deletes it. That one is a
+// false positive, which no list shows.
+func (s *Scanner) bookmark(ctx context.Context, scan *vendors.Scan, name string) error {
 	site, err := parseSite(scan.Target)
 	if err != nil {
 		return err
 	}
-	last, found, err := s.lastAlert(ctx, site)
-	if found {
-		scan.SetID(idLastAlert, last.String())
-	}
-	return err
-}
-
-// lastAlert returns an id in use whose successor is not, and which is no lower
-// than any that ZAP lists for the site. It finds none if ZAP lists none.
-func (s *Scanner) lastAlert(ctx context.Context, site site) (last number, found bool, err error) {
-	count, err := view[number](ctx, s, "alert/view/numberOfAlerts", url.Values{"baseurl": {site.base}})
-	if err != nil || count == 0 {
-		return 0, false, err
-	}
-	listed, err := view[[]alert](ctx, s, "alert/view/alerts", pageQuery(site, count, 1))
+	listed, err := view[[]alert](ctx, s, "alert/view/alerts", pageQuery(site, 1, 1))
 	if err != nil || len(listed) == 0 {
-		return 0, false, err
+		return err
 	}
-	// Strides double until one misses, and then halve.
-	last = listed[0].ID
-	for stride, growing := number(1), true; stride > 0; {
-		raw, err := s.alert(ctx, last+stride)
-		if err != nil {
-			return 0, false, err
+	mark := scan.IDs[idSession]
+	id, err := answer[number](ctx, s, post("alert/action/addAlert", url.Values{
+		"messageId": {listed[0].MessageID.String()}, "name": {mark}, "riskId": {"0"}, "confidenceId": {"0"},
+		"description": {"A bookmark of Tarry's. It can be deleted."},
+	}), "addAlert")
+	if err != nil {
+		return err
+	}
+	scan.SetID(name, id.String())
+	// Those just below it are from tries that were cut short.
+	for ; ; id-- {
+		var a alert
+		raw, err := s.alert(ctx, id)
+		if err != nil || json.Unmarshal(raw, &a) != nil || a.Name != mark {
+			return err
 		}
-		if raw != nil {
-			last += stride
-		}
-		if growing = growing && raw != nil; growing {
-			stride *= 2
-		} else {
-			stride /= 2
+		if err := s.act(ctx, "alert/action/deleteAlert", url.Values{"id": {id.String()}}); err != nil {
+			return err
 		}
 	}
-	return last, true, nil
 }
 
 // alert returns one alert's record, or nil if there is none with that id.
@@ -81,17 +74,8 @@ func pageQuery(site site, start, count number) url.Values {
 }
 
 func (s *Scanner) saveAlerts(ctx context.Context, scan *vendors.Scan) error {
-	site, err := parseSite(scan.Target)
-	if err != nil {
-		return err
-	}
 	return s.client.SaveFindings(ctx, func(save func(vendors.Finding) error) error {
-		keep := newSieve(site, save).add
-		whole, err := s.readNewer(ctx, site, scan.IDs[idLastAlert], keep)
-		if err == nil && !whole {
-			err = s.readListed(ctx, site, keep)
-		}
-		if err != nil {
+		if err := s.readAlerts(ctx, *scan, save); err != nil {
 			return err
 		}
 		// A ZAP that has just restarted has no alerts, and that is no clean scan.
@@ -99,31 +83,27 @@ func (s *Scanner) saveAlerts(ctx context.Context, scan *vendors.Scan) error {
 	})
 }
 
-// readNewer reads the alerts after the noted one. They are whole only if their
-// ids follow it without a gap: where alerts were deleted, the end of the ids
-// cannot be told, and an old finding is better than a lost one.
-func (s *Scanner) readNewer(ctx context.Context, site site, noted string, keep func([]byte) error) (whole bool, err error) {
-	if noted == "" {
-		return false, nil
+func (s *Scanner) readAlerts(ctx context.Context, scan vendors.Scan, save func(vendors.Finding) error) error {
+	if scan.IDs[idAlertsBefore] == "" {
+		return nil
 	}
-	before, err := parseNumber(noted)
-	if err != nil {
-		return false, err
+	site, siteErr := parseSite(scan.Target)
+	before, beforeErr := parseNumber(scan.IDs[idAlertsBefore])
+	if err := cmp.Or(siteErr, beforeErr); err != nil {
+		return err
 	}
-	last, _, err := s.lastAlert(ctx, site)
-	if err != nil {
-		return false, err
+	keep := newSieve(site, before, save).add
+	if scan.IDs[idAlertsAfter] == "" {
+		return s.readListed(ctx, site, keep)
 	}
-	for id := before + 1; id <= last; id++ {
-		raw, err := s.alert(ctx, id)
-		if err != nil || raw == nil {
-			return false, err
-		}
-		if err := keep(raw); err != nil {
-			return false, err
+	after, err := parseNumber(scan.IDs[idAlertsAfter])
+	for id := after + 1; id < before && err == nil; id++ {
+		var raw json.RawMessage
+		if raw, err = s.alert(ctx, id); raw != nil && err == nil {
+			err = keep(raw)
 		}
 	}
-	return last > before, nil
+	return err
 }
 
 // readListed reads ZAP's list. It gives no contextName, which ZAP applies after

@@ -17,7 +17,7 @@ import (
 
 // alert is one occurrence of what a rule found.
 type alert struct {
-	ID                                   number
+	ID, MessageID                        number
 	PluginID, AlertRef, Name, Alert      string
 	Risk, Confidence                     string
 	URL, NodeName, Method                string
@@ -37,15 +37,16 @@ func (t *text) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// sieve saves a site's alerts, each once however often it is read or was raised.
+// sieve saves a site's alerts below an id, each once however often it is read or was raised.
 type sieve struct {
-	site site
-	save func(vendors.Finding) error
-	seen map[[16]byte]struct{}
+	site   site
+	before number
+	save   func(vendors.Finding) error
+	seen   map[[16]byte]struct{}
 }
 
-func newSieve(site site, save func(vendors.Finding) error) *sieve {
-	return &sieve{site, save, map[[16]byte]struct{}{}}
+func newSieve(site site, before number, save func(vendors.Finding) error) *sieve {
+	return &sieve{site, before, save, map[[16]byte]struct{}{}}
 }
 
 func (s *sieve) add(raw []byte) error {
@@ -57,7 +58,7 @@ func (s *sieve) add(raw []byte) error {
 		return workflow.Permanent(fmt.Errorf("alert %s has no url", a.ID))
 	}
 	key := a.identity()
-	if _, seen := s.seen[key]; seen || !s.site.holds(a.URL) || a.Confidence == "False Positive" {
+	if _, seen := s.seen[key]; seen || a.ID >= s.before || !s.site.holds(a.URL) || a.Confidence == "False Positive" {
 		return nil
 	}
 	f := a.finding(s.site)

@@ -112,7 +112,7 @@ func (s *Scanner) ours(ctx context.Context, scan vendors.Scan, c component, id s
 	case err != nil:
 		return j, "", err
 	case aim == elsewhere:
-		return j, "ZAP no longer has the scan: it was removed, or ZAP has restarted", nil
+		return j, "ZAP no longer has the scan: it was removed, or ZAP has restarted; retry from step \"scan\"", nil
 	}
 	return jobs[i], "", nil
 }
@@ -199,12 +199,16 @@ func (t componentTask) poll(ctx context.Context, scan vendors.Scan, id string) (
 		return poller.Gone(gone), nil
 	case j.State == "PAUSED":
 		return poller.Paused().WithProgress(float64(j.Progress)), nil
+	case j.State == "NOT_STARTED":
+		return poller.Working().WithText("not started"), nil
 	case !j.finished():
 		return poller.Working().WithProgress(float64(j.Progress)), nil
 	case j.Progress < 100:
 		// ZAP has no state for this.
 		return poller.Failed(fmt.Sprintf("the scan ended at %d%%: it was stopped, or met a time limit set in ZAP", j.Progress)), nil
-	case t.component == ascan && j.ReqCount == 0:
+	case t.component == spider:
+		return t.judgeCrawl(ctx, j.ID)
+	case j.ReqCount == 0:
 		return poller.Failed("nothing was scanned: the active scan sent no request"), nil
 	}
 	return poller.Done(), nil

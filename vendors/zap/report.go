@@ -41,12 +41,13 @@ func (s *Scanner) saveReport(ctx context.Context, scan *vendors.Scan) error {
 		return err
 	}
 	request := post("reports/action/generate", url.Values{
-		"title":          {"Scan of " + site.url},
-		"template":       {templateOf(s.options(*scan).ReportFormat)},
-		"sites":          {site.origin},
-		"contexts":       {mark},
-		"reportDir":      {transferDir},
-		"reportFileName": {mark},
+		"title":               {"Scan of " + site.url},
+		"template":            {templateOf(s.options(*scan).ReportFormat)},
+		"sites":               {site.origin},
+		"contexts":            {mark},
+		"includedConfidences": {"Low|Medium|High|Confirmed"}, // not false positives, as with findings
+		"reportDir":           {transferDir},
+		"reportFileName":      {mark},
 	})
 	request.Timeout = s.client.Config().Report.Timeout // it answers when the file is written
 	file, err := answer[string](ctx, s, request, "generate")

@@ -3,14 +3,12 @@ package zap
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/url"
 
 	"github.com/tarry-go/tarry/poller"
 	"github.com/tarry-go/tarry/steps"
 	"github.com/tarry-go/tarry/vendors"
-	"github.com/tarry-go/tarry/workflow"
 )
 
 func (s *Scanner) crawlStep() vendors.Step {
@@ -19,32 +17,29 @@ func (s *Scanner) crawlStep() vendors.Step {
 	task := s.task(spider, func(vendors.Scan) url.Values { return url.Values{"subtreeOnly": {"true"}} })
 	task.Collect = func(ctx context.Context, scan *vendors.Scan, id string) error {
 		scan.SetID(string(spider), id)
-		if err := s.answered(ctx, id); err != nil {
-			return err
-		}
 		return s.noteNext(ctx, scan, ascan)
 	}
 	return steps.Remote("crawl", task)
 }
 
-// answered fails if no request of a crawl got a reply. The crawl finishes all
-// the same, and the site tree may still hold the target from an earlier one.
-func (s *Scanner) answered(ctx context.Context, id string) error {
+// judgeCrawl fails a finished crawl if none of its requests got a reply. The
+// site tree may still hold the target from an earlier one.
+func (s *Scanner) judgeCrawl(ctx context.Context, id number) (poller.Status, error) {
 	type page struct{ ReasonNotProcessed string }
-	parts, err := view[[]struct{ URLsInScope, URLsIOError []page }](ctx, s, "spider/view/fullResults", url.Values{"scanId": {id}})
+	parts, err := view[[]struct{ URLsInScope, URLsIOError []page }](ctx, s, "spider/view/fullResults", url.Values{"scanId": {id.String()}})
 	if err != nil {
-		return err
+		return poller.Status{}, err
 	}
 	reason := "the crawl fetched no page"
 	for _, part := range parts {
 		if len(part.URLsInScope) > 0 {
-			return nil
+			return poller.Done(), nil
 		}
 		if len(part.URLsIOError) > 0 {
 			reason = "the target did not answer ZAP: " + cmp.Or(part.URLsIOError[0].ReasonNotProcessed, "I/O error")
 		}
 	}
-	return workflow.Permanent(errors.New("nothing was scanned: " + reason))
+	return poller.Failed("nothing was scanned: " + reason), nil
 }
 
 func (s *Scanner) attackStep() vendors.Step {
@@ -69,11 +64,24 @@ func (s *Scanner) passiveStep() vendors.Step {
 		Create:     func(context.Context, *vendors.Scan, string) (string, error) { return "backlog", nil },
 		Cancel:     func(context.Context, vendors.Scan, string) error { return nil },
 		Idempotent: true,
-		Poll: func(ctx context.Context, _ vendors.Scan, _ string) (poller.Status, error) {
-			left, err := s.backlog(ctx)
-			return poller.DoneIf(left == 0).WithText(fmt.Sprintf("%d records to scan", left)), err
+		Poll:       s.pollBacklog,
+		Collect: func(ctx context.Context, scan *vendors.Scan, _ string) error {
+			return s.bookmark(ctx, scan, idAlertsBefore)
 		},
 	})
+}
+
+func (s *Scanner) pollBacklog(ctx context.Context, scan vendors.Scan, _ string) (poller.Status, error) {
+	left, err := s.backlog(ctx)
+	if err != nil || left > 0 {
+		return poller.Working().WithText(fmt.Sprintf("%d records to scan", left)), err
+	}
+	// A restart empties the backlog too.
+	_, gone, err := s.ours(ctx, scan, ascan, scan.IDs[string(ascan)])
+	if gone != "" {
+		return poller.Gone(gone), nil
+	}
+	return poller.DoneIf(err == nil), err
 }
 
 func (s *Scanner) backlog(ctx context.Context) (number, error) {

@@ -36,7 +36,15 @@ func (s *Scanner) sessionStep() vendors.Step {
 	})
 	step.Task.Idempotent = true
 	step.Task.Collect = func(ctx context.Context, scan *vendors.Scan, name string) error {
-		scan.SetID(idSession, name)
+		if old := scan.IDs[idSession]; old != "" && old != name { // the run is being retried from its start
+			if err := s.release(ctx, *scan); err != nil {
+				return err
+			}
+		}
+		scan.IDs = map[string]string{idSession: name}
+		if err := s.bookmark(ctx, scan, idAlertsAfter); err != nil {
+			return err
+		}
 		return s.noteNext(ctx, scan, spider)
 	}
 	return step
@@ -62,15 +70,20 @@ func (s *Scanner) unmark(ctx context.Context, name string) error {
 	return nil
 }
 
-// cleanup removes the run's scans, which ZAP holds in memory, and its mark.
-// Alerts and the site tree belong to the session, and stay.
+// cleanup leaves a run that did not succeed what it needs for a retry.
 func (s *Scanner) cleanup(ctx context.Context, scan *vendors.Scan) error {
-	if scan.IDs[string(ascan)] != "" && workflow.Current(ctx).Outcome != workflow.Succeeded {
-		return nil // a retry can still fetch the alerts, and needs the mark for that
+	if workflow.Current(ctx).Outcome != workflow.Succeeded {
+		return nil
 	}
+	return s.release(ctx, *scan)
+}
+
+// release removes the run's scans, which ZAP holds in memory, and its mark.
+// Alerts and the site tree belong to the session, and stay.
+func (s *Scanner) release(ctx context.Context, scan vendors.Scan) error {
 	for _, c := range []component{spider, ascan} {
 		if id := scan.IDs[string(c)]; id != "" {
-			if err := s.actOnOurs(ctx, *scan, c, "removeScan", id); err != nil {
+			if err := s.actOnOurs(ctx, scan, c, "removeScan", id); err != nil {
 				return err
 			}
 		}

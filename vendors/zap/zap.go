@@ -101,17 +101,13 @@ func (s *Scanner) options(scan vendors.Scan) vendors.Options {
 }
 
 // reach finds out what would otherwise show only after the crawl, or as a write
-// of unknown outcome. It also notes which alerts are older than the run.
+// of unknown outcome.
 func (s *Scanner) reach(ctx context.Context, scan *vendors.Scan) error {
 	err := s.ready(ctx, s.options(*scan).Template)
 	if errors.Is(err, vendors.ErrDenied) {
 		return workflow.Permanent(err)
 	}
-	if err != nil {
-		return err
-	}
-	scan.IDs = nil
-	return s.markAlerts(ctx, scan)
+	return err
 }
 
 func (s *Scanner) ready(ctx context.Context, policy string) error {

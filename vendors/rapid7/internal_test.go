@@ -1,0 +1,3 @@
+package rapid7
+
+var ReadExport = readExport
