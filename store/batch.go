@@ -24,6 +24,7 @@ const byIndex = durable + `,
 type batch struct {
 	pgx.Batch
 	store *Store
+	wakes bool
 }
 
 type sender interface {
@@ -54,7 +55,7 @@ func (b *batch) send(ctx context.Context, to sender) error {
 func (b *batch) run(ctx context.Context, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	return b.send(ctx, b.store.pool)
+	return b.done(b.send(ctx, b.store.pool))
 }
 
 // transact calls do with a batch that begins a transaction, and commits along
@@ -77,7 +78,7 @@ func (s *Store) transact(ctx context.Context, timeout time.Duration, do func(ctx
 	if err != nil && conn.Conn().PgConn().TxStatus() != 'I' {
 		_, _ = conn.Exec(ctx, "ROLLBACK") // only saves the connection
 	}
-	return err
+	return b.done(err)
 }
 
 // into stores a statement's rows when the batch has run.

@@ -135,7 +135,7 @@ func (s *Store) withUser(ctx context.Context, c *Change, write func(context.Cont
 	if err := b.send(ctx, tx); err != nil {
 		return err
 	}
-	return tx.Commit(ctx)
+	return b.done(tx.Commit(ctx))
 }
 
 // commit takes one round trip to pass the fences, and leaves the rest in the batch.

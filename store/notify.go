@@ -2,13 +2,64 @@ package store
 
 import (
 	"context"
+	"sync"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 )
 
-// notify tells workers to look for work when the transaction commits. It only
+const (
+	notifyAll = `SELECT pg_notify($1, '')`
+	// notifyGap is the least time between one process's notifications.
+	notifyGap = 5 * time.Millisecond
+)
+
+// notify tells workers to look for work once the batch has committed. It only
 // shortens their wait: they also look from time to time.
-func (b *batch) notify() { b.Queue(`SELECT pg_notify($1, '')`, b.store.schema) }
+func (b *batch) notify() { b.wakes = true }
+
+// done follows the batch's transaction.
+func (b *batch) done(err error) error {
+	if b.wakes && err == nil {
+		b.store.notifier.ring()
+	}
+	return err
+}
+
+// notifier sends notifications in transactions of their own, which wait for no
+// disk. Postgres commits those that notify one at a time, across all sessions.
+type notifier struct {
+	store   *Store
+	senders sync.WaitGroup
+
+	mu            sync.Mutex
+	owed, sending bool
+}
+
+func (n *notifier) ring() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.owed = true; !n.sending {
+		n.sending = true
+		n.senders.Go(n.send)
+	}
+}
+
+func (n *notifier) send() {
+	for {
+		n.mu.Lock()
+		owed := n.owed
+		n.owed, n.sending = false, owed
+		n.mu.Unlock()
+		if !owed {
+			return
+		}
+		b := n.store.batch()
+		b.Queue(notifyAll+`, set_config('synchronous_commit', 'off', true)`, n.store.schema)
+		_ = b.run(context.Background(), time.Second) // the next sweep makes up for a lost one
+		time.Sleep(notifyGap)
+	}
+}
 
 // Listen calls heard for each notification, until the connection or ctx ends.
 func (s *Store) Listen(ctx context.Context, heard func()) error {

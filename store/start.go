@@ -53,14 +53,16 @@ func (s *Store) Start(ctx context.Context, start Start) ([]Started, error) {
 			LATERAL (SELECT id FROM tarry.runs WHERE key = u.key AND workflow = $1 LIMIT 1) r`, start.Workflow, start.Keys),
 			&found, pgx.RowToStructByPos[keyedRun])
 	}
-	b.notify()
 	var to sender = s.pool
 	if start.Tx != nil {
 		to = start.Tx
+		b.Queue(notifyAll, s.schema)
+	} else {
+		b.notify()
 	}
 	ctx, cancel := context.WithTimeout(ctx, quickTimeout+time.Duration(len(start.Inputs))*time.Millisecond)
 	defer cancel()
-	if err := b.send(ctx, to); err != nil {
+	if err := b.done(b.send(ctx, to)); err != nil {
 		return nil, err
 	}
 	return start.match(made, found)

@@ -46,11 +46,13 @@ type Store struct {
 	pool     *pgxpool.Pool
 	ownsPool bool
 	schema   string
+	notifier *notifier
 }
 
 // Open uses the pool, or makes one for the URL if it is nil. It does not connect yet.
 func Open(ctx context.Context, url string, pool *pgxpool.Pool, schema string) (*Store, error) {
 	s := &Store{pool: pool, ownsPool: pool == nil, schema: cmp.Or(schema, DefaultSchema)}
+	s.notifier = &notifier{store: s}
 	if !schemaName.MatchString(s.schema) {
 		return nil, fmt.Errorf("schema %q: a name has up to 63 lower-case letters, digits and underscores, and starts with no digit", schema)
 	}
@@ -81,11 +83,14 @@ func (s *Store) Apart(ctx context.Context, n int32) (*Store, error) {
 	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, connectTimeout)
 	config.PingTimeout = cmp.Or(config.PingTimeout, pingTimeout)
 	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
-	return &Store{pool: pool, ownsPool: true, schema: s.schema}, err
+	return &Store{pool: pool, ownsPool: true, schema: s.schema, notifier: s.notifier}, err
 }
 
 // Close closes the connections, unless they are the caller's.
 func (s *Store) Close() {
+	if s.notifier.store == s {
+		s.notifier.senders.Wait()
+	}
 	if s.ownsPool {
 		s.pool.Close()
 	}

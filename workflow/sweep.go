@@ -11,8 +11,12 @@ import (
 )
 
 const (
-	sweepInterval     = 400 * time.Millisecond
-	reconcileInterval = 5 * time.Minute
+	sweepInterval = 400 * time.Millisecond
+	// A claim that timed out may commit at any time afterwards, so the rows are
+	// compared with memory this often, plus reconcilePerRun for each run held.
+	reconcileInterval = 10 * time.Second
+	reconcilePerRun   = 300 * time.Microsecond
+	tidyInterval      = 5 * time.Minute
 	claimSize         = 1000
 	// A worker with more than its share leaves new runs to its peers for this long.
 	courtesy = time.Second
@@ -25,14 +29,18 @@ const (
 func (t *tenure) sweepLoop() {
 	tick := time.NewTicker(sweepInterval)
 	defer tick.Stop()
-	reconciled := uptime()
+	reconciled, tidied := uptime(), uptime()
 	t.readMail() // an account may be paused
 	for {
 		began := uptime()
 		more := t.lease.valid() && t.findWork()
-		if t.astray.Swap(false) || uptime()-reconciled > reconcileInterval {
+		if t.astray.Swap(false) || uptime()-reconciled > reconcileInterval+time.Duration(t.count())*reconcilePerRun {
 			t.reconcile()
 			reconciled = uptime()
+		}
+		if uptime()-tidied > tidyInterval {
+			t.warn("cannot remove ended workers", t.own.Tidy(t.open, t.profile))
+			tidied = uptime()
 		}
 		if more {
 			t.nudge()
@@ -140,9 +148,7 @@ func (t *tenure) reconcile() {
 	}
 	if err != nil {
 		t.astray.Store(true)
-		return
 	}
-	t.warn("cannot remove ended workers", t.own.Tidy(t.open, t.profile))
 }
 
 func (t *tenure) adopt(held []*store.Held) {
