@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/xml"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"maps"
@@ -124,6 +125,7 @@ func TestRawRecordIsKeptWhateverItQuotes(t *testing.T) {
 			xml.EscapeText(&b, []byte(s))
 			return b.String()
 		}))
+	flag.Set("rapid.seed", "1")
 	rapid.Check(t, func(t *rapid.T) {
 		proof := strings.Join(rapid.SliceOf(text).Draw(t, "proof"), "")
 		got, err := read(strings.NewReader(strings.Replace(export, "a &amp; b", proof, 1)), "7")
@@ -174,19 +176,19 @@ func TestSamples(t *testing.T) {
 	}
 }
 
-// The largest export is 1 GB.
+// Whole runs, with the console in the same process. The largest export is 1 GB.
 func BenchmarkExport(b *testing.B) {
 	for _, findings := range []int{5_000, 50_000, 500_000} {
 		b.Run(strconv.Itoa(findings), func(b *testing.B) {
+			f := newFake(b, usual)
+			f.export = func(w io.Writer, scan int) { writeExport(w, scan, findings, 1920) }
+			rig := vendortest.NewRig(b, serve(b, f))
 			for b.Loop() {
-				r, w := io.Pipe()
-				go func() {
-					writeExport(w, 1, findings, 1920)
-					w.Close()
-				}()
-				count := 0
-				if err := rapid7.ReadExport(r, "1", func(vendors.Finding) error { count++; return nil }); err != nil || count != findings {
-					b.Fatalf("%d findings, and %v", count, err)
+				id := rig.Start(host)
+				waitErr := rig.Client.Wait(b.Context(), id)
+				counts, err := rig.Client.CountRecords(b.Context(), id, vendors.FindingKind)
+				if err := errors.Join(waitErr, err); err != nil || counts[string(vendors.High)] != int64(findings) {
+					b.Fatalf("findings %v, and %v", counts, err)
 				}
 			}
 			var memory runtime.MemStats

@@ -27,7 +27,7 @@ func newSpool() (*spool, error) {
 	}
 	// Where an open file can be removed, not even a crash leaves findings behind.
 	_ = os.Remove(file.Name())
-	return &spool{file: file, writer: bufio.NewWriterSize(file, 256<<10)}, nil
+	return &spool{file: file, writer: bufio.NewWriterSize(file, 64<<10)}, nil
 }
 
 func (s *spool) close() {
@@ -59,7 +59,7 @@ func (s *spool) each(visit func() error, fields ...*string) error {
 	if err := s.writer.Flush(); err != nil {
 		return err
 	}
-	r := bufio.NewReaderSize(io.NewSectionReader(s.file, 0, s.size), 256<<10)
+	r := bufio.NewReaderSize(io.NewSectionReader(s.file, 0, s.size), 64<<10)
 	for {
 		if _, err := r.Peek(1); err == io.EOF {
 			return nil

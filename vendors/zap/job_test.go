@@ -49,7 +49,7 @@ func TestCancelSparesAScanThatTookOverTheID(t *testing.T) {
 	f, rig := setUp(t, vendortest.Plan{Ending: vendortest.NeverEnds})
 	id := rig.Start(shop)
 	rig.Until(id, attacking)
-	// Nothing answers a poll until the cancel has been acted on.
+	// No poll is answered until the worker has taken up the cancel.
 	f.with(func() {
 		f.restart(true)
 		f.launch("ascan", &scan{url: elsewhere, state: "RUNNING", foreign: true})
@@ -122,13 +122,16 @@ func TestTargetMissingFromTheSiteTreeFails(t *testing.T) {
 }
 
 func TestPausedAndThenStoppedInZAP(t *testing.T) {
-	f, rig := setUp(t, vendortest.Plan{Ending: vendortest.NeverEnds})
+	f, rig := setUp(t, vendortest.Plan{Ending: vendortest.NeverEnds, Findings: 1})
 	id := rig.Start(shop)
 	rig.Until(id, attacking)
 	f.with(func() { *f.components["ascan"].scans[0] = scan{url: target, state: "PAUSED", progress: 62} })
 	rig.Until(id, func(run workflow.Run) bool { return run.Paused })
 	f.with(func() { f.components["ascan"].scans[0].state = "FINISHED" })
 	wantFailure(t, rig.Wait(id), "ended at 62%")
+
+	f.with(func() { f.plan = usual })
+	wantRules(t, rig.Retry(id, ""), "10020")
 }
 
 func TestStopIsRepeatedForACrawlThatHadNotBegun(t *testing.T) {
