@@ -176,14 +176,13 @@ func (f *firer) arm() {
 
 // define gives the schedule a new definition. Its timer runs on unless the timing has changed.
 func (f *firer) define(s Schedule, rule store.Rule) error {
-	old, wasSpent := f.Rule, f.spent()
+	old := f.Rule
 	retimed := timingOf(old) != timingOf(rule)
-	// A firing that is on its way is not lost to an edit, but one that is long overdue is not wanted.
-	if retimed && f.PausedAt != 0 {
-		f.dropPaused()
-	} else if wake := f.jittered(f.DueAt); retimed && wake != 0 && f.Now.Sub(wake) > old.Grace {
-		f.drop(math.MaxInt64, store.FiringMissed, "no worker was running, and then its timing was changed")
+	if retimed {
+		f.Rule.Overlap = rule.Overlap // a stricter one counts at once
+		f.closeTiming()
 	}
+	wasSpent := f.spent()
 	f.Name, f.Workflow, f.Input, f.Rule, f.Edited = s.Name, s.Workflow, s.input(), rule, true
 	if err := f.parse(); err != nil {
 		return err
@@ -194,8 +193,8 @@ func (f *firer) define(s Schedule, rule store.Rule) error {
 	if retimed {
 		f.Since = f.Now - f.Now%1000 // whole milliseconds, as in the runs' labels
 	}
-	// A fixed delay that waits for its run, and a firing on its way, carry on as they are.
-	pending := f.DueAt.Reached(f.Now) && f.DueAt >= rule.Start && rule.At == 0 || f.DueAt == 0 && f.Waits && old.Delay != 0 && rule.Delay != 0
+	// A fixed delay that waits for its run, and a firing that is only held back by jitter, carry on as they are.
+	pending := f.DueAt.Reached(f.Now) && f.PausedAt == 0 && f.DueAt >= rule.Start && rule.At == 0 || f.DueAt == 0 && f.Waits && old.Delay != 0 && rule.Delay != 0
 	if retimed && !pending || f.DueAt == 0 && !pending && (wasSpent || old.End != rule.End) {
 		f.DueAt = f.first(retimed)
 	}
@@ -205,6 +204,19 @@ func (f *firer) define(s Schedule, rule store.Rule) error {
 		f.WakeAt = f.Now
 	}
 	return nil
+}
+
+// closeTiming settles what is owed under a timing that is being replaced. Firings
+// that are on time are not lost to the edit, but those long overdue are not wanted.
+func (f *firer) closeTiming() {
+	switch wake := f.jittered(f.DueAt); {
+	case f.PausedAt != 0:
+		f.dropPaused()
+	case wake != 0 && f.Now.Sub(wake) > f.Rule.Grace:
+		f.drop(math.MaxInt64, store.FiringMissed, "no worker was running, and then its timing was changed")
+	case wake.Reached(f.Now):
+		f.fire()
+	}
 }
 
 func timingOf(r store.Rule) store.Rule {

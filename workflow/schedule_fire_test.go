@@ -9,6 +9,8 @@ import (
 	"github.com/tarry-go/tarry/store"
 )
 
+var diaryBegins = time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+
 // diary plays the database's part for one schedule.
 type diary struct {
 	*testing.T
@@ -76,7 +78,7 @@ func (d *diary) withPolicies(s Schedule) Schedule {
 
 // play has random things happen, with edits to what redefined returns, and then lets all that is open end.
 func play(t *testing.T, seed uint64, redefined func(*diary) Schedule) *diary {
-	d := &diary{T: t, Rand: rand.New(rand.NewPCG(seed, 0)), now: store.At(time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC))}
+	d := &diary{T: t, Rand: rand.New(rand.NewPCG(seed, 0)), now: store.At(diaryBegins)}
 	d.define(redefined(d))
 	for range 80 {
 		d.now = d.now.Add(oneOf(d, 0, time.Second, 7*time.Second, 7*time.Second, time.Minute, 3*time.Minute, 30*time.Minute))
@@ -127,15 +129,20 @@ func (d *diary) dues() (dues []store.Instant) {
 
 func TestEveryFiringIsAccountedForOnce(t *testing.T) {
 	for seed := range uint64(1000) {
-		timing := []Schedule{{Every: time.Minute}, {Cron: "* * * * *"}, {Cron: "@every 1m"}}[seed%3]
-		d := play(t, seed, func(d *diary) Schedule { return d.withPolicies(timing) })
+		d := play(t, seed, func(d *diary) Schedule {
+			if seed%4 == 0 {
+				return d.withPolicies(Schedule{Cron: "@every 1m"})
+			}
+			// These are all ways to say "on the minute".
+			return d.withPolicies(oneOf(d, Schedule{Every: time.Minute, Start: diaryBegins.Add(-time.Hour)}, Schedule{Cron: "* * * * *"}, Schedule{Cron: "0 * * * * *"}))
+		})
 		var lines int64
 		for _, f := range d.history {
 			if f.RunID == 0 {
 				lines += f.Count
 			}
 		}
-		came := int64(d.row.DueAt.Sub(d.row.Since)/time.Minute) - 1
+		came := int64(d.row.DueAt.Sub(store.At(diaryBegins))/time.Minute) - 1
 		if got := int64(len(d.dues())) + lines; got != came || lines != d.row.Missed+d.row.Skipped || d.row.DueAt.Sub(d.now) > time.Minute {
 			t.Fatalf("seed %d: %d firings came, and %d are in the history: %+v", seed, came, got, d.row)
 		}

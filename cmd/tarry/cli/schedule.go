@@ -61,6 +61,17 @@ func (a *app) scheduleAction(verb, short string, do func(context.Context, *workf
 	}
 }
 
+// checkFirst has a command look for wrong usage before it opens the database.
+func checkFirst(cmd *cobra.Command, check func(args []string) error) {
+	run := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := check(args); err != nil {
+			return usagef("%w", err)
+		}
+		return run(cmd, args)
+	}
+}
+
 func (a *app) scheduleAddCommand() *cobra.Command {
 	var flags scheduleFlags
 	var s workflow.Schedule
@@ -81,7 +92,7 @@ func (a *app) scheduleAddCommand() *cobra.Command {
   tarry schedule add steady --workflow scan:acme --input @input.json --delay 6h --start now
   tarry schedule add once --workflow scan:acme --input @input.json --at 2030-01-31T02:00:00Z`
 	flags.register(cmd)
-	cmd.PreRunE = func(cmd *cobra.Command, args []string) error { // so that a mistake needs no database
+	checkFirst(cmd, func(args []string) error {
 		s = workflow.Schedule{Name: args[0], Input: []byte("{}")}
 		if err := flags.read(cmd); err != nil {
 			return err
@@ -90,7 +101,7 @@ func (a *app) scheduleAddCommand() *cobra.Command {
 			return err
 		}
 		return s.Check()
-	}
+	})
 	return cmd
 }
 
@@ -122,12 +133,12 @@ func (a *app) scheduleEditCommand() *cobra.Command {
 	cmd.Long = "Change what the flags name, and keep the rest. An empty --start or --end, and\n0 for --times or --jitter, takes that setting away."
 	cmd.Example = "  tarry schedule edit nightly --cron '0 3 * * MON-FRI'\n  tarry schedule edit nightly --overlap queue --end ''"
 	flags.register(cmd)
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+	checkFirst(cmd, func([]string) error {
 		if err := flags.read(cmd); err != nil || flags.any() {
 			return err
 		}
 		return errors.New("no flag says what to change")
-	}
+	})
 	return cmd
 }
 
