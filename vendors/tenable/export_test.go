@@ -37,7 +37,7 @@ func TestAFailedExportKeepsTheScanForARetry(t *testing.T) {
 		rig := f.rig(t)
 		o := rig.Scan(oneHost)
 		failed(t, o, "could not make the export")
-		succeeded(t, retry(t, rig, o.ID, ""))
+		succeeded(t, rig.Retry(o.ID, ""))
 		equal(t, "launches and scans left", [2]int{f.Ledger().Scans, len(f.Ledger().Leftovers)}, [2]int{1, 0})
 	})
 }

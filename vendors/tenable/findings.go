@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/tarry-go/tarry/vendors"
+	"github.com/tarry-go/tarry/vendors/internal/xmltape"
 	"github.com/tarry-go/tarry/workflow"
 )
 
@@ -68,7 +69,7 @@ func (item reportItem) finding(host string, raw []byte) vendors.Finding {
 
 // exportReader walks an export in the nessus format, holding one element at a time.
 type exportReader struct {
-	tape    *tape
+	tape    *xmltape.Tape
 	decoder *xml.Decoder
 	byName  bool
 	save    func(vendors.Finding) error
@@ -81,7 +82,7 @@ type exportReader struct {
 // readFindings passes on each ReportItem of an export. Hosts go by name if
 // byName is set and else by address, so that they are spelt as the target was.
 func readFindings(export io.Reader, byName bool, save func(vendors.Finding) error) error {
-	r := exportReader{tape: &tape{source: export}, byName: byName, save: save}
+	r := exportReader{tape: xmltape.New(export), byName: byName, save: save}
 	r.decoder = xml.NewDecoder(r.tape)
 	err := r.walk()
 	if syntax, ok := errors.AsType[*xml.SyntaxError](err); ok && !strings.Contains(syntax.Msg, "EOF") && r.name != "" {
@@ -98,7 +99,7 @@ func readFindings(export io.Reader, byName bool, save func(vendors.Finding) erro
 
 func (r *exportReader) walk() error {
 	for depth := 0; ; {
-		r.tape.forget(r.decoder.InputOffset())
+		r.tape.Forget(r.decoder.InputOffset())
 		token, err := r.decoder.Token()
 		if errors.Is(err, io.EOF) {
 			return errors.New("it is empty, or not XML")
@@ -151,7 +152,7 @@ func (r *exportReader) item(start xml.StartElement) error {
 	if err := r.decoder.DecodeElement(&item, &start); err != nil {
 		return err
 	}
-	raw := r.tape.upTo(r.decoder.InputOffset())
+	raw := r.tape.UpTo(r.decoder.InputOffset())
 	if item.PluginID == pluginFragile || item.PluginID == pluginPing && bytes.Contains(raw, []byte("considered as dead")) {
 		r.passedOver = true
 	}

@@ -26,14 +26,6 @@ func (f *fake) launched(statuses ...string) (*fakeConfig, vendors.Scan) {
 	return c, vendors.Scan{Target: oneHost.Target, IDs: map[string]string{idConfig: fmt.Sprint(c.id)}}
 }
 
-func retry(t *testing.T, rig *vendortest.Rig, id int64, from string) vendortest.Outcome {
-	t.Helper()
-	if err := rig.Client.Retry(t.Context(), workflow.RetryOptions{From: from}, id); err != nil {
-		t.Fatal(err)
-	}
-	return rig.Wait(id)
-}
-
 func TestStatuses(t *testing.T) {
 	both(t, endless, func(t *testing.T, f *fake) {
 		s := f.scanner(t)
@@ -171,11 +163,11 @@ func TestRetryScansAgain(t *testing.T) {
 		o := rig.Scan(oneHost)
 		failed(t, o, "ended as aborted")
 		f.with(func() { f.plan = usual })
-		succeeded(t, retry(t, rig, o.ID, ""))
+		succeeded(t, rig.Retry(o.ID, ""))
 		equal(t, "launches", f.Ledger().Scans, 2)
 		f.with(func() { equal(t, "the partial results were deleted", f.first().deleted, false) })
 
-		succeeded(t, retry(t, rig, o.ID, "scan/launch")) // whose configuration has been deleted
+		succeeded(t, rig.Retry(o.ID, "scan/launch")) // whose configuration has been deleted
 		equal(t, "launches", f.Ledger().Scans, 3)
 		equal(t, "scans left", len(f.Ledger().Leftovers), 1)
 	})
@@ -188,7 +180,7 @@ func TestAConfigurationThatNeverRanIsDeleted(t *testing.T) {
 		o := rig.Scan(oneHost)
 		failed(t, o, "Scan is disabled")
 		equal(t, "scans left", len(f.Ledger().Leftovers), 0)
-		succeeded(t, retry(t, rig, o.ID, ""))
+		succeeded(t, rig.Retry(o.ID, ""))
 	})
 }
 
