@@ -80,6 +80,7 @@ func (r *run) apply(t *turn) {
 	if t.entered {
 		r.cleared, r.misses, r.hopeless = 0, 0, false
 	}
+	r.asker = nil
 	replan := t.Phase == store.Polling && (r.Phase != store.Polling || r.State == store.Blocked)
 	r.mu.Lock()
 	r.Run, r.node, r.task, r.fanout, r.dirty = t.Run, t.node, t.task, t.fanout, false

@@ -96,7 +96,9 @@ func (r *run) send(l *lane) error {
 	}
 	create, data, key := r.node.task.create, r.Data, task.Key
 	late := make(chan string, 1)
-	result, err := invokeIn(w.alive, w, r.node, r.startCall("create"), l, left, nil, func(ctx context.Context) (c created, err error) {
+	ctx, cancel := context.WithTimeout(w.alive, left)
+	defer cancel()
+	result, err := invokeIn(ctx, w, r.node, r.startCall("create"), l, nil, func(ctx context.Context) (c created, err error) {
 		defer func() { late <- c.id }()
 		c.data, c.id, err = create(ctx, data, key)
 		return c, err

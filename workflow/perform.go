@@ -96,18 +96,22 @@ func (r *run) checkInput(l *lane) bool {
 
 // invoke calls the user's code for a run. A command or a shutdown may cut it short.
 func invoke[T any](r *run, l *lane, kind string, timeout time.Duration, s *sink, fn func(context.Context) (T, error)) (T, error) {
-	ctx, interrupt := context.WithCancelCause(r.tenure.open)
-	defer interrupt(nil)
+	call := r.startCall(kind)
+	// Not a child of the tenure's context, whose lock every call would then take twice.
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
 	r.mu.Lock()
-	r.interrupt = interrupt
+	if r.interrupt = cancel; r.tenure.closing() {
+		r.cutShort()
+	}
 	r.mu.Unlock()
-	result, err := invokeIn(ctx, r.tenure, r.node, r.startCall(kind), l, timeout, s, fn)
+	result, err := invokeIn(ctx, r.tenure, r.node, call, l, s, fn)
 	r.mu.Lock()
-	r.interrupt = nil
-	r.mu.Unlock()
-	if err != nil && ctx.Err() != nil {
+	defer r.mu.Unlock()
+	if err != nil && r.interrupt == nil {
 		err = errInterrupted
 	}
+	r.interrupt = nil
 	return result, err
 }
 
@@ -130,17 +134,13 @@ func (t *tenure) announce(call Call, due store.Instant) {
 }
 
 // invokeIn calls the user's code. fn must use only what it was given, as it may be abandoned.
-func invokeIn[T any](ctx context.Context, t *tenure, n *node, call Call, l *lane, timeout time.Duration, s *sink,
-	fn func(context.Context) (T, error),
-) (result T, err error) {
+func invokeIn[T any](ctx context.Context, t *tenure, n *node, call Call, l *lane, s *sink, fn func(context.Context) (T, error)) (result T, err error) {
 	if err := ctx.Err(); err != nil {
 		return result, Refused(err)
 	}
 	if o := t.config.Observer; o != nil {
 		defer func(began time.Duration) { o.Called(call, uptime()-began, err) }(uptime())
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
 	c := &callContext{Context: ctx, Call: call, gate: t.lanes[n].gate, sink: s}
 	var returned T
 	err = l.Call(c, func(ctx context.Context) (err error) {

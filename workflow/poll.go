@@ -19,6 +19,8 @@ const (
 	maxRemakes = 3
 	// Polls with a shorter wait than this fill their batches without help.
 	shortestGatheredWait = 100 * time.Millisecond
+	// Over a longer wait than this, a decoded state costs more in memory than it saves in time.
+	longestAskerWait = time.Second
 )
 
 // planPolls starts the step's poller, which asks no sooner than from.
@@ -37,8 +39,20 @@ func (r *run) poll(l *lane) {
 }
 
 func (r *run) ask(l *lane, timeout time.Duration) (poller.Status, error) {
-	poll, data, id := r.node.task.poll, r.Data, r.task.RemoteID
-	return invoke(r, l, "poll", timeout, nil, func(ctx context.Context) (poller.Status, error) { return poll(ctx, data, id) })
+	asker, id := r.takeAsker(), r.task.RemoteID
+	status, err := invoke(r, l, "poll", timeout, nil, func(ctx context.Context) (poller.Status, error) { return asker.ask(ctx, id) })
+	if err == nil {
+		r.asker = asker
+	}
+	return status, err
+}
+
+// takeAsker leaves the run without it, as a call that fails may have been abandoned and still be using it.
+func (r *run) takeAsker() (a asker) {
+	if a, r.asker = r.asker, nil; a == nil {
+		return r.node.task.asker(r.Data)
+	}
+	return a
 }
 
 // pollMany asks about the tasks of several runs at one step.
@@ -47,22 +61,28 @@ func (t *tenure) pollMany(n *node, l *lanes, tickets []ticket) {
 		return
 	}
 	defer t.exit()
-	tasks := make(map[string][]byte, len(tickets))
-	for _, k := range tickets {
-		tasks[k.run.task.RemoteID] = k.run.Data
+	tasks, askers := make(map[string]asker, len(tickets)), make([]asker, len(tickets))
+	for i, k := range tickets {
+		askers[i] = k.run.takeAsker()
+		tasks[k.run.task.RemoteID] = askers[i]
 	}
 	began := t.now().Time()
 	call := Call{Workflow: n.program.name, Step: n.name, Account: n.account.Name, Kind: "poll"}
 	t.announce(call, tickets[0].run.due)
-	statuses, err := invokeIn(t.open, t, n, call, l.pollMany, n.account.CallTimeout, nil,
+	ctx, cancel := context.WithTimeout(t.open, n.account.CallTimeout)
+	defer cancel()
+	statuses, err := invokeIn(ctx, t, n, call, l.pollMany, nil,
 		func(ctx context.Context) (map[string]poller.Status, error) { return n.task.pollMany(ctx, tasks) })
 	if err != nil && t.closing() {
 		return
 	}
 	ended := t.now().Time()
 	_, slowDown := IsThrottled(err)
-	for _, k := range tickets {
+	for i, k := range tickets {
 		r := k.run
+		if err == nil {
+			r.asker = askers[i]
+		}
 		status, ok := statuses[r.task.RemoteID]
 		answer := poller.Answer{Began: began, Ended: ended, Status: status, Err: err}
 		switch {
@@ -99,6 +119,9 @@ func (r *run) answered(a poller.Answer) {
 	if err == nil {
 		if r.due = store.At(due); a.Err == nil && r.node.task.pollMany != nil && r.due != r.limit() {
 			r.joinBatch(now)
+		}
+		if r.due.Sub(now) > longestAskerWait {
+			r.asker = nil
 		}
 		if entry := r.tenure.log.Check(zap.DebugLevel, "not yet"); entry != nil {
 			entry.Write(r.logFields(zap.Time("next", due))...)

@@ -53,8 +53,8 @@ type group struct {
 type taskCalls struct {
 	create   func(ctx context.Context, data []byte, key string) (_ []byte, id string, err error)
 	find     func(ctx context.Context, data []byte, key string) (id string, found bool, err error)
-	poll     func(ctx context.Context, data []byte, id string) (poller.Status, error)
-	pollMany func(ctx context.Context, tasks map[string][]byte) (map[string]poller.Status, error)
+	asker    func(data []byte) asker
+	pollMany func(ctx context.Context, tasks map[string]asker) (map[string]poller.Status, error)
 	collect  func(ctx context.Context, data []byte, id string) ([]byte, error)
 	cancel   func(ctx context.Context, data []byte, id string) error
 

@@ -31,6 +31,7 @@ type run struct {
 	node    *node // nil if this worker does not know the step
 	task    *store.Task
 	plan    poller.Plan
+	asker   asker // kept only between polls that are close together
 	// due is the earliest time for the phase's next call.
 	due    store.Instant
 	fanout store.Fanout
@@ -50,7 +51,7 @@ type run struct {
 	listed    bool // in the committer's news
 	number    uint32
 	timer     *time.Timer
-	interrupt context.CancelCauseFunc
+	interrupt context.CancelFunc // of the call under way; nil again once it has been used
 }
 
 func (t *tenure) newRun(h *store.Held, now store.Instant) *run {
@@ -133,9 +134,18 @@ func (r *run) ring() {
 	}
 }
 
-func (r *run) disarm() {
+func (r *run) cutShort() {
+	if r.interrupt != nil {
+		r.interrupt()
+		r.interrupt = nil
+	}
+}
+
+// halt stops the run's timer and its call, unless that is a create.
+func (r *run) halt() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.cutShort()
 	if r.timer != nil {
 		r.timer.Stop()
 	}
@@ -160,8 +170,8 @@ func (r *run) notify(urgent bool) {
 	known := r.mail
 	r.mail = true
 	switch {
-	case r.activity == busy && urgent && r.interrupt != nil:
-		r.interrupt(errInterrupted)
+	case r.activity == busy && urgent:
+		r.cutShort()
 	case r.activity == waiting || r.activity == queued && !known:
 		r.dispatch()
 	}

@@ -112,6 +112,33 @@ func eraseCall[S any](call func(context.Context, *S) (Move, error)) func(context
 	}
 }
 
+// asker polls for one run. It decodes the state once, however often it is used.
+type asker interface {
+	ask(ctx context.Context, id string) (poller.Status, error)
+}
+
+type typedAsker[S any] struct {
+	task  *Task[S]
+	data  []byte // nil once decoded
+	state S
+}
+
+func (a *typedAsker[S]) decode() (err error) {
+	if a.data != nil {
+		if a.state, err = decode[S](a.data); err == nil {
+			a.data = nil
+		}
+	}
+	return err
+}
+
+func (a *typedAsker[S]) ask(ctx context.Context, id string) (poller.Status, error) {
+	if err := a.decode(); err != nil {
+		return poller.Status{}, err
+	}
+	return a.task.Poll(ctx, a.state, id)
+}
+
 func eraseTask[S any](t Task[S]) *taskCalls {
 	calls := &taskCalls{
 		every: t.Every, batchSize: cmp.Or(t.BatchSize, DefaultBatchSize), idempotent: t.Idempotent, repeatable: t.Repeatable,
@@ -124,13 +151,7 @@ func eraseTask[S any](t Task[S]) *taskCalls {
 		})
 		return data, id, err
 	}
-	calls.poll = func(ctx context.Context, data []byte, id string) (poller.Status, error) {
-		state, err := decode[S](data)
-		if err != nil {
-			return poller.Status{}, err
-		}
-		return t.Poll(ctx, state, id)
-	}
+	calls.asker = func(data []byte) asker { return &typedAsker[S]{task: &t, data: data} }
 	if t.Find != nil {
 		calls.find = func(ctx context.Context, data []byte, key string) (string, bool, error) {
 			state, err := decode[S](data)
@@ -141,11 +162,11 @@ func eraseTask[S any](t Task[S]) *taskCalls {
 		}
 	}
 	if t.PollMany != nil {
-		calls.pollMany = func(ctx context.Context, tasks map[string][]byte) (map[string]poller.Status, error) {
+		calls.pollMany = func(ctx context.Context, tasks map[string]asker) (map[string]poller.Status, error) {
 			states := make(map[string]S, len(tasks))
-			for id, data := range tasks {
-				if state, err := decode[S](data); err == nil { // the others' own polls report it
-					states[id] = state
+			for id, a := range tasks {
+				if a := a.(*typedAsker[S]); a.decode() == nil { // the others' own polls report it
+					states[id] = a.state
 				}
 			}
 			return t.PollMany(ctx, states)

@@ -25,7 +25,7 @@ type tenure struct {
 	// store is shared with the client; own is for the tenure's loops alone.
 	store, own *store.Store
 
-	// open ends when no more calls may begin, and cuts short all but creates.
+	// open ends when no more calls may begin.
 	// alive ends when nothing more may be done or written.
 	open, alive context.Context
 	shut, kill  context.CancelFunc
@@ -103,7 +103,7 @@ func (t *tenure) drain() {
 	ctx, cancel := context.WithTimeout(t.alive, timeout-min(leaveTimeout, timeout/2))
 	defer cancel()
 	for _, r := range t.held() {
-		r.disarm()
+		r.halt()
 	}
 	for t.active.Load() > 0 && sleep(ctx, 2*time.Millisecond) {
 	}
