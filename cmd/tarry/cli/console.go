@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tarry-go/tarry/cmd/tarry/console"
+	"github.com/tarry-go/tarry/cmd/tarry/internal/screen"
 	"github.com/tarry-go/tarry/workflow"
 )
 
@@ -38,6 +39,12 @@ The console drives no runs: a worker applies the repairs that it sends.`,
 			client, err := a.connect(cmd.Context())
 			if err != nil {
 				return err
+			}
+			// The console needs only the database: an operator may lack the config's secrets.
+			if catalog, err := a.catalog(); err == nil {
+				config.Workflows = catalog.workflows
+			} else {
+				a.err.Linef("Only workers will check the inputs of schedules: %s", screen.Safe(err.Error()))
 			}
 			return a.serveConsoleWith(cmd.Context(), client, addr, config)
 		},

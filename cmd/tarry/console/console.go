@@ -55,8 +55,9 @@ type console struct {
 	client *workflow.Client
 	pages  map[string]*template.Template
 
-	stuckRuns survey[[]workflow.StuckGroup]
-	tallies   survey[*tally]
+	stuckRuns    survey[struct{}, []workflow.StuckGroup]
+	tallies      survey[int64, *tally]
+	findingLists survey[findingsQuery, findingsList]
 }
 
 var mountPath = regexp.MustCompile(`^(/[\w~-][\w.~-]*)*$`)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"net/http"
 	"slices"
 	"strconv"
@@ -22,7 +21,6 @@ var severities = []vendors.Severity{vendors.Critical, vendors.High, vendors.Unkn
 
 // tally is how many findings a run and its descendants have.
 type tally struct {
-	RunID  int64
 	Counts []severityCount
 	Total  int64
 	// Missing, if set, says why the counts are not the whole result.
@@ -46,7 +44,7 @@ func (c *console) tally(ctx context.Context, id int64) (*tally, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &tally{RunID: id}
+	t := &tally{}
 	if len(missing) > 0 {
 		t.Missing = (&vendors.MissingError{Runs: missing}).Error()
 	}
@@ -58,55 +56,90 @@ func (c *console) tally(ctx context.Context, id int64) (*tally, error) {
 	return t, nil
 }
 
-type findingsPage struct {
-	frame
-	Tally    *tally
+// fewFindings is how many findings a page waits to have read.
+const fewFindings = 5000
+
+type findingsQuery struct {
+	RunID    int64
 	Severity vendors.Severity
+	page     int64
+}
+
+// findingsList is one page of findings, ordered by severity.
+type findingsList struct {
+	Tally    *tally
 	Findings []vendors.Finding
 	// First and Last number the findings shown, among the Of that match.
 	First, Last, Of int64
-	Previous, Next  string
+	page            int64
+}
+
+type findingsPage struct {
+	frame
+	findingsQuery
+	// List has no Tally while a survey is reading it, and AsOf is set when it has come from one.
+	List           findingsList
+	AsOf           time.Time
+	Previous, Next string
 }
 
 func (c *console) findings(w http.ResponseWriter, r *http.Request) error {
-	id, err := runID(r)
+	d, err := c.describe(r)
 	if err != nil {
 		return err
 	}
 	query := r.URL.Query()
-	p := &findingsPage{frame: frame{Title: fmt.Sprintf("Findings of run %d", id), Section: "runs"}}
-	n, err := parsePositive("the page", query.Get("page"))
-	if word := query.Get("severity"); err == nil && word != "" {
-		p.Severity = vendors.Severity(word)
-		if !slices.Contains(severities, p.Severity) {
-			err = fmt.Errorf("there is no severity %q", word)
-		}
+	q := findingsQuery{RunID: d.ID, Severity: vendors.Severity(query.Get("severity"))}
+	if q.Severity != "" && !slices.Contains(severities, q.Severity) {
+		return refuse(http.StatusBadRequest, fmt.Sprintf("there is no severity %q", q.Severity))
 	}
-	if err != nil {
+	if q.page, err = parsePositive("the page", query.Get("page")); err != nil {
 		return refuse(http.StatusBadRequest, err.Error())
 	}
-	if p.Tally, err = c.tally(r.Context(), id); err != nil {
-		return err
-	}
-	// next holds each severity's place in the list, which is ordered by severity.
-	next := map[vendors.Severity]int64{}
-	for _, count := range p.Tally.Counts {
-		if p.Severity == "" || p.Severity == count.Severity {
-			next[count.Severity], p.Of = p.Of, p.Of+count.N
+	p := &findingsPage{frame: frame{Title: fmt.Sprintf("Findings of run %d", d.ID), Section: "runs"}, findingsQuery: q}
+	var counted *tally
+	if !hasManyChildren(d) {
+		if counted, err = c.tally(r.Context(), d.ID); err != nil {
+			return err
 		}
 	}
-	n = max(1, min(n, int64(math.Ceil(float64(p.Of)/pageSize))))
-	p.First, p.Last = (n-1)*pageSize+1, min(n*pageSize, p.Of)
-	if p.Findings, err = c.pick(r.Context(), id, next, p.First-1, p.Last); err != nil {
+	read := func(ctx context.Context) (findingsList, error) { return c.listFindings(ctx, q, counted) }
+	if counted != nil && counted.Total <= fewFindings {
+		p.List, err = read(r.Context())
+	} else {
+		p.List, p.AsOf, err = c.findingLists.latest(r.Context(), q, read)
+		p.Live = p.AsOf.IsZero() || p.AsOf.Before(d.EndedAt)
+	}
+	if err != nil {
 		return err
 	}
-	if n > 1 {
-		p.Previous = withQuery(query, "page", strconv.FormatInt(n-1, 10))
+	if p.List.page > 1 {
+		p.Previous = withQuery(query, "page", strconv.FormatInt(p.List.page-1, 10))
 	}
-	if p.Last < p.Of {
-		p.Next = withQuery(query, "page", strconv.FormatInt(n+1, 10))
+	if p.List.Last < p.List.Of {
+		p.Next = withQuery(query, "page", strconv.FormatInt(p.List.page+1, 10))
 	}
 	return c.show(w, r, "findings", p)
+}
+
+// listFindings reads a page of findings, and counts them first unless that has been done.
+func (c *console) listFindings(ctx context.Context, q findingsQuery, counted *tally) (l findingsList, err error) {
+	if l.Tally = counted; counted == nil {
+		if l.Tally, err = c.tally(ctx, q.RunID); err != nil {
+			return l, err
+		}
+	}
+	// next holds the place in the list of each severity's next finding.
+	next := map[vendors.Severity]int64{}
+	for _, count := range l.Tally.Counts {
+		if q.Severity == "" || q.Severity == count.Severity {
+			next[count.Severity], l.Of = l.Of, l.Of+count.N
+		}
+	}
+	l.page = max(1, min(q.page, (l.Of+pageSize-1)/pageSize))
+	l.First, l.Last = (l.page-1)*pageSize+1, min(l.page*pageSize, l.Of)
+	l.Findings, err = c.pick(ctx, q.RunID, next, l.First-1, l.Last)
+	return l, err
 }
 
 // pick returns the findings whose places are from low up to but not including

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
@@ -10,6 +11,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tarry-go/tarry/workflow"
 )
@@ -56,7 +58,7 @@ func (c *console) guard(next http.Handler) http.Handler {
 		if err == nil && !reads {
 			err = c.writable()
 		}
-		if err != nil {
+		if err = cmp.Or(err, checkQuery(r.URL.RawQuery)); err != nil {
 			c.fail(w, r, err)
 			return
 		}
@@ -64,6 +66,18 @@ func (c *console) guard(next http.Handler) http.Handler {
 		r.Body = http.MaxBytesReader(w, r.Body, maxFormSize)
 		next.ServeHTTP(w, r)
 	})
+}
+
+// checkQuery refuses a query of which net/url would quietly drop a part, such
+// as a filter, and text that the database cannot hold.
+func checkQuery(query string) error {
+	if _, err := url.ParseQuery(query); err != nil {
+		return refuse(http.StatusBadRequest, "The address is malformed: "+err.Error())
+	}
+	if text, _ := url.QueryUnescape(query); !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
+		return refuse(http.StatusBadRequest, "The address holds NUL or invalid UTF-8.")
+	}
+	return nil
 }
 
 func (c *console) writable() error {

@@ -71,7 +71,6 @@ func (c *console) overview(w http.ResponseWriter, r *http.Request) error {
 type chart struct {
 	Blocks      []block
 	Total, Peak int64
-	From        time.Time
 	Estimated   bool
 }
 
@@ -82,11 +81,9 @@ type block struct {
 
 func chartOf(activity workflow.Activity) chart {
 	c := chart{Estimated: activity.Estimated}
-	for i, p := range activity.Periods {
+	for _, p := range activity.Periods {
 		n := p.Succeeded + p.Failed + p.Cancelled
-		if c.Total, c.Peak = c.Total+n, max(c.Peak, n); i == 0 {
-			c.From = p.From
-		}
+		c.Total, c.Peak = c.Total+n, max(c.Peak, n)
 	}
 	width := 100 / float64(len(activity.Periods))
 	for i, p := range activity.Periods {

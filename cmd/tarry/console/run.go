@@ -72,11 +72,7 @@ func (c *console) run(w http.ResponseWriter, r *http.Request) error {
 
 // quickTally counts a small tree's findings now, and a large one's in a survey.
 func (c *console) quickTally(ctx context.Context, d workflow.Description) (*tally, error) {
-	size := 0
-	for _, step := range d.Steps {
-		size += descendants(step.Children)
-	}
-	if size <= fewChildren {
+	if !hasManyChildren(d) {
 		return c.tally(ctx, d.ID)
 	}
 	shared, asOf, err := c.tallies.latest(ctx, d.ID, func(ctx context.Context) (*tally, error) { return c.tally(ctx, d.ID) })
@@ -86,6 +82,14 @@ func (c *console) quickTally(ctx context.Context, d workflow.Description) (*tall
 	dated := *shared
 	dated.AsOf = asOf
 	return &dated, nil
+}
+
+func hasManyChildren(d workflow.Description) bool {
+	size := 0
+	for _, step := range d.Steps {
+		size += descendants(step.Children)
+	}
+	return size > fewChildren
 }
 
 // descendants estimates the size of a tree, taking folded children to be like those shown.

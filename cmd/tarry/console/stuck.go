@@ -22,18 +22,26 @@ const (
 // stuckList is what is stuck, as of now or of a little earlier.
 type stuckList struct {
 	Groups []workflow.StuckGroup
+	// Overdue has the first few of the OverdueCount schedules that no worker has come to fire.
+	Overdue      []workflow.OverdueSchedule
+	OverdueCount int
 	// AsOf is set if the groups come from a survey, and Pending if that has no answer yet.
 	AsOf    time.Time
 	Pending bool
 }
 
 func (c *console) stuckList(ctx context.Context, counts workflow.RunCounts) (list stuckList, err error) {
+	overdue, err := c.client.OverdueSchedules(ctx, c.Thresholds)
+	if err != nil {
+		return list, err
+	}
+	list.Overdue, list.OverdueCount = overdue[:min(len(overdue), sampleSize)], len(overdue)
 	ask := func(ctx context.Context) ([]workflow.StuckGroup, error) { return c.client.Stuck(ctx, c.Thresholds) }
 	if n := counts.ByState; n[workflow.Queued]+n[workflow.Running]+n[workflow.Blocked] <= fewOpenRuns {
 		list.Groups, err = ask(ctx)
 		return list, err
 	}
-	list.Groups, list.AsOf, err = c.stuckRuns.latest(ctx, 0, ask)
+	list.Groups, list.AsOf, err = c.stuckRuns.latest(ctx, struct{}{}, ask)
 	list.Pending = list.AsOf.IsZero()
 	return list, err
 }

@@ -19,9 +19,9 @@ const (
 // survey asks questions that read too many rows for a page to wait. Pages show
 // the last answer with its age while the next is fetched, and all open pages
 // share that one query. Its zero value is ready.
-type survey[V any] struct {
+type survey[K comparable, V any] struct {
 	mu      sync.Mutex
-	answers map[int64]*answer[V]
+	answers map[K]*answer[V]
 	asking  int
 }
 
@@ -37,13 +37,13 @@ type answer[V any] struct {
 }
 
 // latest returns the last answer about a key and when it was asked for, or a zero time if there is none yet.
-func (s *survey[V]) latest(ctx context.Context, key int64, ask func(context.Context) (V, error)) (V, time.Time, error) {
+func (s *survey[K, V]) latest(ctx context.Context, key K, ask func(context.Context) (V, error)) (V, time.Time, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.answers == nil {
-		s.answers = map[int64]*answer[V]{}
+		s.answers = map[K]*answer[V]{}
 	}
-	maps.DeleteFunc(s.answers, func(_ int64, a *answer[V]) bool { return a.underway == nil && time.Since(a.rest) > surveyLife })
+	maps.DeleteFunc(s.answers, func(_ K, a *answer[V]) bool { return a.underway == nil && time.Since(a.rest) > surveyLife })
 	a := s.answers[key]
 	if a == nil {
 		a = &answer[V]{}
@@ -65,7 +65,7 @@ func (s *survey[V]) latest(ctx context.Context, key int64, ask func(context.Cont
 	return a.value, a.asked, a.err
 }
 
-func (s *survey[V]) refresh(ctx context.Context, a *answer[V], ask func(context.Context) (V, error)) {
+func (s *survey[K, V]) refresh(ctx context.Context, a *answer[V], ask func(context.Context) (V, error)) {
 	ctx, cancel := context.WithTimeout(ctx, surveyLife)
 	defer cancel()
 	asked := time.Now()

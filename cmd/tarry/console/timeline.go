@@ -19,6 +19,8 @@ const mostDetailed = 10
 type timeline struct {
 	Lanes  []*lane
 	Length time.Duration
+	// Blocked says that some bar has that colour, which the legend otherwise leaves out.
+	Blocked bool
 }
 
 type lane struct {
@@ -46,7 +48,7 @@ type bar struct {
 }
 
 // phaseClasses gives the phases their colours. The rest are "working".
-var phaseClasses = map[string]string{"queued": "queued", "sleeping": "queued", "polling": "polling", "collecting": "collecting"}
+var phaseClasses = map[string]string{"queued": "queued", "sleeping": "queued", "polling": "polling", "collecting": "collecting", "blocked": "blocked"}
 
 func (c *console) timeline(ctx context.Context, d workflow.Description) (timeline, error) {
 	var lanes []*lane
@@ -54,7 +56,7 @@ func (c *console) timeline(ctx context.Context, d workflow.Description) (timelin
 		step := &d.Steps[i]
 		l := &lane{Step: step, State: step.State, spans: step.Spans}
 		if len(step.Spans) > 0 && step.EndedAt.IsZero() {
-			l.Deadline = deadlineOf(d.Run)
+			l.Deadline, l.spans = deadlineOf(d.Run), withBlock(l.spans, d)
 		}
 		lanes = appendFamily(append(lanes, l), step.Children, d.ID, 1)
 	}
@@ -75,11 +77,27 @@ func (c *console) timeline(ctx context.Context, d workflow.Description) (timelin
 			for _, step := range child.Steps {
 				l.spans = append(l.spans, step.Spans...)
 			}
+			l.spans = withBlock(l.spans, child)
 			return err
 		})
 	}
 	err := group.Wait()
 	return draw(lanes, d.CreatedAt, cmp.Or(d.EndedAt, d.Now)), err
+}
+
+// withBlock cuts the last span of a blocked run where it was blocked, as nothing has been done since.
+func withBlock(spans []workflow.Span, d workflow.Description) []workflow.Span {
+	last := len(spans) - 1
+	if d.State != workflow.Blocked || last < 0 {
+		return spans
+	}
+	at := spans[last].From
+	for _, event := range d.History {
+		if event.Event == "blocked" && event.LastAt.After(at) {
+			at = event.LastAt
+		}
+	}
+	return append(spans[:last:last], workflow.Span{Phase: spans[last].Phase, From: spans[last].From, To: at}, workflow.Span{Phase: "blocked", From: at})
 }
 
 func appendFamily(lanes []*lane, f *workflow.Family, parent int64, depth int) []*lane {
@@ -117,7 +135,7 @@ func deadlineOf(run workflow.Run) time.Time {
 // long as the past keeps a quarter of it.
 func draw(lanes []*lane, start, now time.Time) timeline {
 	past := max(now.Sub(start), time.Millisecond)
-	length := past
+	length, blocked := past, false
 	for _, l := range lanes {
 		if until := l.Deadline.Sub(start); !l.Deadline.IsZero() && until/4 <= past {
 			length = max(length, until)
@@ -134,9 +152,10 @@ func draw(lanes []*lane, start, now time.Time) timeline {
 				X:     min(place(span.From), 100-thinnest),
 				Width: max(place(to)-place(span.From), thinnest),
 			})
+			blocked = blocked || span.Phase == "blocked"
 			l.Took = screen.Span(to.Sub(l.spans[0].From))
 		}
 		l.Mark, l.Far = place(l.Deadline), l.Deadline.Sub(start) > length
 	}
-	return timeline{lanes, length}
+	return timeline{lanes, length, blocked}
 }
