@@ -172,7 +172,7 @@ func (e *examination) prescribe(ctx context.Context, a *ailment, ids []int64) (D
 	case CauseNoSlot:
 		d.Culprit = a.holders[0]
 		quiet := []int64{d.Culprit}
-		say("no slot at "+a.Account+" is coming free", fmt.Sprintf("Raise max_tasks, or stop the task of run %d and queue it again:", d.Culprit),
+		say("no slot at "+a.Account+" is coming free", fmt.Sprintf("Raise max_tasks, or stop the task of run %d and start it afresh:", d.Culprit),
 			Repair{Action: store.Retry, IDs: quiet}, Repair{Action: store.Cancel, IDs: quiet})
 	case CauseChildStuck:
 		d.Summary = fmt.Sprintf("child run %d is stuck", a.behind.ID)
@@ -243,6 +243,8 @@ func (e *examination) evidence(ctx context.Context, a *ailment, run Run) (string
 		return "the slots are held by " + someRuns(a.holders), nil
 	case cause == CauseStalled && run.Progress != nil:
 		return strings.TrimSuffix(fmt.Sprintf("task %s stays at %.4g%%: %s", run.TaskID, *run.Progress, run.Note), ": "), nil
+	case cause == CauseStalled && run.Note == "":
+		return "task " + run.TaskID + " has reported none", nil
 	case cause == CauseStalled || cause == CausePaused:
 		return strings.TrimSuffix("task "+run.TaskID+": "+run.Note, ": "), nil
 	case run.State == Blocked:

@@ -49,8 +49,8 @@ func (p *runPicker) addFlags(cmd *cobra.Command) {
 	flags.StringVar(&p.cause, "cause", "", "runs that are stuck for this `cause`")
 	flags.StringVar(&p.account, "account", "", "with --cause, only at this vendor `account`")
 	addThresholdFlags(cmd, &p.thresholds)
-	_ = cmd.RegisterFlagCompletionFunc("state", cobra.FixedCompletions(asStrings(allStates), cobra.ShellCompDirectiveNoFileComp))
-	_ = cmd.RegisterFlagCompletionFunc("cause", cobra.FixedCompletions(asStrings(workflow.Causes()), cobra.ShellCompDirectiveNoFileComp))
+	completeWith(cmd, "state", asStrings(allStates)...)
+	completeWith(cmd, "cause", asStrings(workflow.Causes())...)
 }
 
 func addThresholdFlags(cmd *cobra.Command, t *workflow.Thresholds) {

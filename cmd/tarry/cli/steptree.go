@@ -56,7 +56,7 @@ func (v runView) steps() {
 			step.State = "stuck"
 		}
 		mark, style := stepMark(step.State)
-		line := fmt.Sprintf("%-*s  %-9s %s", width, screen.Safe(step.Name), step.State, v.lasted(step.StartedAt, step.EndedAt))
+		line := joinSome("  ", fmt.Sprintf("%-*s  %-9s", width, screen.Safe(step.Name), step.State), v.lasted(step.StartedAt, step.EndedAt))
 		if step.TaskID != "" {
 			line += "  task " + screen.Safe(step.TaskID)
 		}

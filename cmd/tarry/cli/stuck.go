@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -145,7 +146,7 @@ func printCure(s *screen.Screen, d workflow.Diagnosis) {
 func firstIDs(ids []int64) string {
 	const most = 8
 	var words []string
-	for _, id := range ids[:min(len(ids), most)] {
+	for _, id := range slices.Sorted(slices.Values(ids[:min(len(ids), most)])) {
 		words = append(words, strconv.FormatInt(id, 10))
 	}
 	if len(ids) > most {
