@@ -2,9 +2,11 @@ package rest_test
 
 import (
 	"context"
+	"net/http"
 	"os"
 	"regexp"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -48,4 +50,29 @@ func TestManualsQueryReadsTheView(t *testing.T) {
 	var count, worst float64
 	ok(t, conn.QueryRow(t.Context(), string(regexp.MustCompile("(?s)```sql\n(.*?)```").FindSubmatch(manual)[1])).Scan(&name, &count, &worst))
 	same(t, "row", []any{name, count, worst}, []any{host.Target, 2, 10})
+}
+
+func TestRetryAfterOnALaterPagePausesTheAccount(t *testing.T) {
+	t.Parallel()
+	database, requests := pgtest.URL(t), 2
+	client, vendor := connect(t, database, listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.FormValue("from") == "" {
+			paged(&requests)(w, r)
+			return
+		}
+		w.Header().Set("Retry-After", "100")
+		w.WriteHeader(http.StatusTooManyRequests)
+	})), "result: {pages: {by: link}}")
+	defer work(t, client, workflow.WorkerConfig{Workflows: vendor.Workflows()})()
+	_, err := vendor.Scan.Start(t.Context(), client, host)
+	ok(t, err)
+
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	conn, err := pgx.Connect(ctx, database)
+	ok(t, err)
+	defer conn.Close(ctx)
+	for paused := false; !paused; time.Sleep(20 * time.Millisecond) {
+		ok(t, conn.QueryRow(ctx, `SELECT EXISTS (SELECT FROM tarry.accounts WHERE throttled_until > now())`).Scan(&paused))
+	}
 }

@@ -17,6 +17,7 @@ type path struct {
 	text  string   // as configured
 	keys  []string // none for the document itself
 	query string   // for gjson
+	below string   // query, without its first key
 }
 
 // path compiles keys and indexes joined by dots. "." is the document itself,
@@ -63,7 +64,7 @@ func pathOf(keys []string) path {
 	if parts[len(parts)-1] == "#" {
 		return pathOf(keys[:len(keys)-1]) // every item of a list is the list
 	}
-	return path{text: strings.Join(keys, "."), keys: keys, query: strings.Join(parts, ".")}
+	return path{text: strings.Join(keys, "."), keys: keys, query: strings.Join(parts, "."), below: strings.Join(parts[1:], ".")}
 }
 
 func (p path) isSet() bool { return p.query != "" }
@@ -74,6 +75,36 @@ func (p path) in(doc string) gjson.Result {
 		return gjson.Result{}
 	}
 	return gjson.Get(doc, p.query)
+}
+
+// member is a key of an object, and its value as JSON.
+type member struct{ key, value string }
+
+// membersOf appends the members of a document, if it is an object.
+func membersOf(doc string, members []member) []member {
+	if object := gjson.Parse(doc); object.IsObject() {
+		object.ForEach(func(key, value gjson.Result) bool {
+			members = append(members, member{key.Str, value.Raw})
+			return true
+		})
+	}
+	return members
+}
+
+// among is [path.in] for a document whose members are known, so that many
+// paths do not each read all of it.
+func (p path) among(members []member, doc string) gjson.Result {
+	if len(members) == 0 || len(p.keys) == 0 {
+		return p.in(doc)
+	}
+	for _, m := range members {
+		if m.key == p.keys[0] && p.below == "" {
+			return gjson.Parse(m.value)
+		} else if m.key == p.keys[0] && (m.value[0] == '{' || m.value[0] == '[') {
+			return gjson.Get(m.value, p.below)
+		}
+	}
+	return gjson.Result{}
 }
 
 // document returns a reply's body if it is JSON. gjson does not check, and

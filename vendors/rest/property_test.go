@@ -81,8 +81,9 @@ func TestPathLeadsToItsValue(t *testing.T) {
 		}
 		encoded, _ := json.Marshal(doc)
 		c := &compiler{}
-		if got := c.path("p", strings.Join(parts, ".")).in(string(encoded)); c.err != nil || got.Str != "here" {
-			t.Fatalf("%q in %s is %q (%v)", parts, encoded, got.Raw, c.err)
+		p, text := c.path("p", strings.Join(parts, ".")), string(encoded)
+		if in, among := p.in(text), p.among(membersOf(text, nil), text); c.err != nil || in.Str != "here" || among.Str != "here" {
+			t.Fatalf("%q in %s is %q or %q (%v)", parts, encoded, in.Raw, among.Raw, c.err)
 		}
 	})
 }
@@ -115,5 +116,14 @@ func TestFindingFromAnItem(t *testing.T) {
 		if got := m.finding(item, "https://app.example/a"); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, want %+v", item, got, want)
 		}
+	}
+}
+
+func BenchmarkFinding(b *testing.B) {
+	m := new(compiler).mapping(Result{})
+	item := `{"title":"Finding","severity":"high","port":443,"evidence":"` + strings.Repeat("The server answered. ", 100) + `"}`
+	b.SetBytes(int64(len(item)))
+	for b.Loop() {
+		m.finding(item, "host")
 	}
 }

@@ -58,7 +58,8 @@ func (c *compiler) mapping(from Result) *mapping {
 }
 
 func (m *mapping) finding(item, target string) vendors.Finding {
-	text := func(p path) string { return words(p.in(item)) }
+	object := membersOf(item, make([]member, 0, 32))
+	text := func(p path) string { return words(p.among(object, item)) }
 	f := vendors.Finding{
 		Title: text(m.title), Protocol: text(m.protocol), Rule: text(m.rule), Location: text(m.location),
 		Description: text(m.description), Solution: text(m.solution), Raw: vendors.Raw(item),

@@ -2,6 +2,7 @@ package rest_test
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"maps"
 	"net/http"
@@ -45,6 +46,12 @@ report:
   download: {get: "/reports/{id}/download"}
   cancel:   {delete: "/reports/{id}"}
 `
+
+// TestMain runs more tests at once than there are cores, as they mostly wait.
+func TestMain(m *testing.M) {
+	flag.Set("test.parallel", "8")
+	m.Run()
+}
 
 func ok(t testing.TB, err error) {
 	t.Helper()
