@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -138,8 +139,8 @@ func parseLabels(pairs []string) (map[string]string, error) {
 	labels := make(map[string]string, len(pairs))
 	for _, pair := range pairs {
 		name, value, ok := strings.Cut(pair, "=")
-		if !ok || name == "" {
-			return nil, usagef("--label %.80q is not NAME=VALUE", pair)
+		if !ok || name == "" || strings.ContainsFunc(name, unicode.IsSpace) {
+			return nil, usagef("--label %.80q is not NAME=VALUE, with no blank in the name", pair)
 		}
 		if old, twice := labels[name]; twice && old != value {
 			return nil, usagef("--label %.80q is given two values", name)

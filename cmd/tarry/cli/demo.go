@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	_ "embed"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"time"
@@ -77,7 +78,7 @@ func (a *app) stage(ctx context.Context, pace demoPace) (*workflow.Client, *cata
 	}
 	url, err := a.embed(ctx, embedded.Options{Throwaway: true})
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, fmt.Errorf("%w\nThe demo needs the embedded server: it never uses TARRY_DATABASE_URL.", err)
 	}
 	client, err := workflow.Connect(ctx, workflow.Config{URL: url})
 	if err != nil {

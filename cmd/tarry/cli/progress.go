@@ -111,7 +111,8 @@ func (p *progress) watch(ctx context.Context) error {
 				p.app.hintUnserved(p.linef, first.Workflow, p.openIDs())
 			}
 		}
-		pause = min(max(refreshInterval, refreshShare*time.Since(began)), 10*time.Second)
+		longest := min(2*refreshInterval+time.Duration(len(p.open))*time.Millisecond, 10*time.Second)
+		pause = min(max(refreshInterval, refreshShare*time.Since(began)), longest)
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -190,7 +189,7 @@ func (a *app) deleteSchedule(ctx context.Context, client *workflow.Client, name 
 		a.err.Linef("A worker declared this schedule: unless you take it out of that config or code, it comes back when the worker restarts.")
 	}
 	if len(status.OpenRuns) > 0 {
-		a.err.Linef("It leaves %s going. To stop: %s cancel %s", screen.Count(len(status.OpenRuns), "run"), a.name, strings.Trim(fmt.Sprint(status.OpenRuns), "[]"))
+		a.err.Linef("It leaves %s going. To stop: %s cancel %s", screen.Count(len(status.OpenRuns), "run"), a.name, formatIDs(status.OpenRuns))
 	}
 	if a.json {
 		return a.out.JSON(status)
@@ -241,5 +240,6 @@ func (a *app) scheduleNextCommand() *cobra.Command {
 	cmd.Flags().StringVar(&zone, "zone", "", zoneHelp)
 	cmd.Flags().StringVar(&from, "from", "now", "print the firings after this `time`")
 	cmd.Flags().IntVar(&count, "count", previewCount, "how many firings to print")
+	completeWith(cmd, "dialect", "unix", "spring", "quartz")
 	return cmd
 }

@@ -46,6 +46,9 @@ func (f *scheduleFlags) register(cmd *cobra.Command) {
 	set.Var(span{&v.Grace}, "grace", "how late a firing may be before it counts as missed (default 10s)")
 	set.IntVar(&v.Keep, "keep", 0, "lines of history to keep (default 1000)")
 	cmd.Flags().AddFlagSet(set)
+	completeWith(cmd, "dialect", "unix", "spring", "quartz")
+	completeWith(cmd, "overlap", "skip", "queue", "allow", "cancel")
+	completeWith(cmd, "missed", "once", "skip", "all")
 	f.set = set
 }
 

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -43,7 +42,7 @@ func (a *app) printUpcoming(s workflow.ScheduleStatus) {
 	times := s.Upcoming(previewCount)
 	switch {
 	case s.State == workflow.SchedulePaused:
-		a.out.Linef("It will not fire until `%s schedule resume %s`.", a.name, s.Name)
+		a.out.Linef("It will not fire until `%s schedule resume`.", a.name)
 		return
 	case s.State == workflow.ScheduleFinished:
 		a.out.Linef("It has no firing left.")
@@ -176,7 +175,7 @@ func (a *app) printSchedule(s workflow.ScheduleStatus) {
 	line(true, "Overlap", "%s", s.Overlap)
 	line(true, "Missed", "%s, when over %s late", missed, screen.Span(s.Grace))
 	line(true, "Firings", "%d started, %d skipped, %d missed", s.FiredCount, s.SkippedCount, s.MissedCount)
-	line(len(s.OpenRuns) > 0, "Open runs", "%s", screen.Cut(strings.Trim(fmt.Sprint(s.OpenRuns), "[]"), 200))
+	line(len(s.OpenRuns) > 0, "Open runs", "%s", screen.Cut(formatIDs(s.OpenRuns), 200))
 	line(s.Queued > 0, "Queued", "%s", screen.Count(s.Queued, "firing"))
 }
 

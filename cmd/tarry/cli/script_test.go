@@ -44,6 +44,12 @@ func addScriptCommands(commands map[string]scriptCommand) bool {
 // programs are those that a transcript can exec.
 var programs = map[string]func(){"tarry": func() { Main(Options{}) }}
 
+// AddPrograms adds to them from outside the package.
+func AddPrograms(more map[string]func()) bool {
+	maps.Copy(programs, more)
+	return true
+}
+
 func TestMain(m *testing.M) { testscript.Main(m, programs) }
 
 const scriptConfig = `vendors:

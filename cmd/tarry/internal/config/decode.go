@@ -16,7 +16,7 @@ import (
 
 // Aliases let a small file stand for a huge or endless one.
 const (
-	maxValues = 1_000_000
+	maxValues = 250_000
 	maxDepth  = 64
 )
 
@@ -39,7 +39,7 @@ func (d *decoder) enter(node *yaml.Node, key string) (*yaml.Node, error) {
 	d.values, d.depth = d.values+1, d.depth+1
 	switch {
 	case d.values > maxValues:
-		return nil, d.fail(key, "the file holds over a million values, counting those of its aliases")
+		return nil, d.fail(key, "the file holds over 250,000 values, counting those of its aliases")
 	case d.depth > maxDepth:
 		return nil, d.fail(key, "is nested over 64 levels deep")
 	case node.Kind == yaml.AliasNode:

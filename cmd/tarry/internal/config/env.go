@@ -66,17 +66,34 @@ func (d *decoder) expand(key, text string) (expanded string, err error) {
 	return expanded, nil
 }
 
-// conceal turns what the environment gave to a key back into ${NAME} within a message.
+// shortestPiece is the least of a value that can be told from a message's own words.
+const shortestPiece = 4
+
+var quotation = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
+
+// conceal turns what the environment gave to a key back into ${NAME} within a
+// message. A quotation of a part of it, or of another spelling, is left out.
 func (f *File) conceal(key, message string) string {
-	const shortest = 4 // anything shorter cannot be told from the message's own words
 	var pairs []string
+	var values string
 	for _, u := range slices.SortedFunc(slices.Values(f.uses), func(a, b use) int { return len(b.value) - len(a.value) }) {
-		if len(u.value) >= shortest && (u.under(key) || u.credential()) {
+		if len(u.value) >= shortestPiece && (u.under(key) || u.credential()) {
 			quoted := strconv.Quote(u.value)
 			pairs = append(pairs, u.value, "${"+u.name+"}", quoted[1:len(quoted)-1], "${"+u.name+"}")
 		}
+		if u.under(key) {
+			values += strings.ToLower(u.value) + "\n"
+		}
 	}
-	return strings.NewReplacer(pairs...).Replace(message)
+	return quotation.ReplaceAllStringFunc(strings.NewReplacer(pairs...).Replace(message), func(quoted string) string {
+		text := strings.ToLower(reference.ReplaceAllString(quoted, ""))
+		for i := 0; i+shortestPiece <= len(text); i++ {
+			if strings.Contains(values, text[i:i+shortestPiece]) {
+				return `"…"`
+			}
+		}
+		return quoted
+	})
 }
 
 // credentials returns those that the environment gave to a key or to any below it.
