@@ -14,32 +14,44 @@ import (
 
 var benchRuns = flag.Int("runs", 1_000_000, "how many runs BenchmarkPages has")
 
-// families makes all the open runs children of the open parent %[1]d, and gives
-// the ended run %[2]d as many ended children, with three findings each.
-const families = `
+// openFamily makes all the open runs children of the parent %[1]d.
+const openFamily = `
 UPDATE tarry.runs SET parent_id = %[1]d, root_id = %[1]d, parent_seq = 1, child_index = id - %[1]d - 1, depth = 1 WHERE id > %[1]d;
-UPDATE tarry.fanouts SET total = %[3]d - 1, at_once = %[3]d;
-UPDATE tarry.runs SET parent_id = %[2]d, root_id = %[2]d, parent_seq = 2, child_index = id - %[2]d - 1, depth = 1 WHERE id BETWEEN %[2]d + 1 AND %[2]d + %[3]d;
-INSERT INTO tarry.fanouts (run_id, seq, step, total, ended, at_once, held_back, stop_at_first) VALUES (%[2]d, 2, 'scan', %[3]d, %[3]d, %[3]d, 0, false);
+UPDATE tarry.fanouts SET total = %[2]d - 1, at_once = %[2]d`
+
+// endedFamily gives the ended run %[1]d the next %[2]d runs as children, with three findings each.
+const endedFamily = `
+UPDATE tarry.runs SET parent_id = %[1]d, root_id = %[1]d, parent_seq = 2, child_index = id - %[1]d - 1, depth = 1 WHERE id BETWEEN %[1]d + 1 AND %[1]d + %[2]d;
+INSERT INTO tarry.fanouts (run_id, seq, step, total, ended, at_once, held_back, stop_at_first) VALUES (%[1]d, 2, 'scan', %[2]d, %[2]d, %[2]d, 0, false);
 INSERT INTO tarry.outputs (run_id, token, size, version, is_file, step, name, content_type)
-SELECT id, 1, 3, 1, false, 'result', 'finding', '' FROM tarry.runs WHERE (parent_id = %[2]d OR id = 1) AND state = 'succeeded';
+SELECT id, 1, 3, 1, false, 'result', 'finding', '' FROM tarry.runs WHERE (parent_id = %[1]d OR id = 1) AND state = 'succeeded';
 INSERT INTO tarry.records (run_id, token, n, class, subject, data)
 SELECT run_id, 1, n, (ARRAY['high', 'medium', 'info'])[n + 1], 'host-' || run_id, '{"title": "Weak cipher"}' FROM tarry.outputs, generate_series(0, 2) n`
+
+const endedParent = 2
+
+// fillFamilies is [pgtest.Fill] with two parents: one of all the open runs, and one of as many that have ended.
+func fillFamilies(r *rig, url string, runs, open int) pgtest.Filled {
+	filled := pgtest.Fill(r.TB, url, runs, open)
+	conn, err := pgx.Connect(r.ctx, url)
+	r.ok(err)
+	defer conn.Close(r.ctx)
+	for _, statement := range []string{
+		fmt.Sprintf(openFamily, filled.Parent, open), fmt.Sprintf(endedFamily, endedParent, min(open, runs-open-endedParent)), "VACUUM ANALYZE",
+	} {
+		_, err = conn.Exec(r.ctx, statement)
+		r.ok(err)
+	}
+	return filled
+}
 
 // BenchmarkPages asks for each page over HTTP. A tenth of the runs are open and
 // have one parent, and another parent has as many children that have ended.
 // "first-ms" is the first request, for which the console has nothing at hand.
 func BenchmarkPages(b *testing.B) {
-	url, children := pgtest.URL(b), *benchRuns/10
+	url := pgtest.URL(b)
 	r := rigAt(b, url, console.Config{})
-	filled, endedParent := pgtest.Fill(b, url, *benchRuns, children), 2
-	conn, err := pgx.Connect(r.ctx, url)
-	r.ok(err)
-	defer conn.Close(r.ctx)
-	for _, statement := range []string{fmt.Sprintf(families, filled.Parent, endedParent, children), "VACUUM ANALYZE"} {
-		_, err = conn.Exec(r.ctx, statement)
-		r.ok(err)
-	}
+	filled := fillFamilies(r, url, *benchRuns, *benchRuns/10)
 	r.addSchedule("nightly")
 	for _, page := range [][2]string{
 		{"overview", "/"},
@@ -50,6 +62,7 @@ func BenchmarkPages(b *testing.B) {
 		{"runs-failed", "/runs?state=failed"},
 		{"runs-succeeded", "/runs?state=succeeded"},
 		{"runs-failed-last-hour", "/runs?state=failed&within=1h"},
+		{"runs-none-that-new", "/runs?within=1s"},
 		{"runs-no-such-step", "/runs?step=none"},
 		{"runs-children", fmt.Sprint("/runs?parent=", endedParent)},
 		{"run-ended", fmt.Sprint("/runs/", filled.Ended)},

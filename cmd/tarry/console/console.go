@@ -56,6 +56,7 @@ type console struct {
 	pages  map[string]*template.Template
 
 	stuckRuns    survey[struct{}, []workflow.StuckGroup]
+	descriptions survey[int64, workflow.Description]
 	tallies      survey[int64, *tally]
 	findingLists survey[findingsQuery, findingsList]
 }

@@ -98,7 +98,7 @@ func (c *console) findings(w http.ResponseWriter, r *http.Request) error {
 	}
 	p := &findingsPage{frame: frame{Title: fmt.Sprintf("Findings of run %d", d.ID), Section: "runs"}, findingsQuery: q}
 	var counted *tally
-	if !hasManyChildren(d) {
+	if !hasManyChildren(d.Description) {
 		if counted, err = c.tally(r.Context(), d.ID); err != nil {
 			return err
 		}
@@ -174,7 +174,7 @@ func (c *console) pick(ctx context.Context, id int64, next map[vendors.Severity]
 
 // report sends a vendor's report as a download, under a type that no browser renders.
 func (c *console) report(w http.ResponseWriter, r *http.Request) error {
-	id, err := runID(r)
+	id, err := parseRunID(r.PathValue("id"))
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/tarry-go/tarry/cmd/tarry/console"
+	"github.com/tarry-go/tarry/store/pgtest"
 	"github.com/tarry-go/tarry/vendors"
 	"github.com/tarry-go/tarry/workflow"
 )
@@ -22,6 +23,7 @@ func TestEmptyPagesSayWhatToDo(t *testing.T) {
 
 func TestBadAddressesNameTheFault(t *testing.T) {
 	r := newRig(t, console.Config{})
+	r.scan("a.example.com", workflow.Queued)
 	for path, want := range map[string]string{
 		"/runs?state=done": `no state "done"`, "/runs?label=team": "name=value", "/runs?within=soon": "duration", "/runs?before=-1": "positive",
 		"/runs?key=100%": "malformed", "/runs?key=%00": "NUL", "/runs?step=%ff": "UTF-8", "/schedules?contains=%00": "NUL",
@@ -152,4 +154,20 @@ func TestALargeFamilyIsCountedInTheBackground(t *testing.T) {
 	}
 	r.get(page).is(200, "and 591 more")
 	r.get(page+"/findings").is(200, "weakness-002")
+}
+
+func TestManyOpenRunsAreExaminedInTheBackground(t *testing.T) {
+	t.Parallel()
+	url := pgtest.URL(t)
+	r := rigAt(t, url, console.Config{})
+	parent := fmt.Sprint("/runs/", fillFamilies(r, url, 6000, 5500).Parent)
+	for path, want := range map[string]string{"/": "the task makes no progress", "/stuck": "Retry 44 runs", parent: "and 5,489 more"} {
+		r.eventually(path+" has its answer", func() bool {
+			p := r.get(path).is(200, "!Nothing is stuck")
+			return strings.Contains(p.text(), "as of") && !strings.Contains(p.text(), "Examining")
+		})
+		r.get(path).is(200, want)
+	}
+	r.get("/stuck?cause=no-such").is(200, "No more runs have this cause")
+	r.get(parent+"/cancel").is(200, "Cancel run 501?")
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/tarry-go/tarry/vendors"
 	"github.com/tarry-go/tarry/workflow"
@@ -16,7 +17,7 @@ const fewChildren = 500
 
 type runPage struct {
 	frame
-	workflow.Description
+	description
 	// Tone is the colour of the verdict.
 	Tone     string
 	Advice   []advice
@@ -29,12 +30,34 @@ type runPage struct {
 	Report *workflow.File
 }
 
-func (c *console) describe(r *http.Request) (workflow.Description, error) {
-	id, err := runID(r)
+// description is a run as it is now, with the rest as of now or of a little earlier.
+type description struct {
+	workflow.Description
+	// AsOf is set if the rest comes from a survey, and Pending if that has no answer yet.
+	AsOf    time.Time
+	Pending bool
+}
+
+// describe reads the run in the request's path. Judging a parent means examining all its open children.
+func (c *console) describe(r *http.Request) (d description, err error) {
+	id, err := parseRunID(r.PathValue("id"))
 	if err != nil {
-		return workflow.Description{}, err
+		return d, err
 	}
-	return c.client.Describe(r.Context(), id, c.Thresholds)
+	run, err := c.client.Run(r.Context(), id)
+	if err != nil {
+		return d, err
+	}
+	ask := func(ctx context.Context) (workflow.Description, error) {
+		return c.client.Describe(ctx, id, c.Thresholds)
+	}
+	if run.State.Ended() || run.Children.Total-run.Children.Ended <= fewOpenRuns {
+		d.Description, err = ask(r.Context())
+		return d, err
+	}
+	d.Description, d.AsOf, err = c.descriptions.latest(r.Context(), id, ask)
+	d.Run, d.Pending = run, d.AsOf.IsZero()
+	return d, err
 }
 
 func (c *console) run(w http.ResponseWriter, r *http.Request) error {
@@ -43,7 +66,7 @@ func (c *console) run(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	p := &runPage{frame: frame{Title: fmt.Sprintf("Run %d", d.ID), Section: "runs"}, Description: d, Tone: string(d.State)}
+	p := &runPage{frame: frame{Title: fmt.Sprintf("Run %d", d.ID), Section: "runs"}, description: d, Tone: string(d.State)}
 	p.IsScan = strings.HasPrefix(d.Workflow, "scan:") || strings.HasPrefix(d.Workflow, "scan-all:")
 	if len(d.Diagnoses) > 0 || d.State == workflow.Succeeded && len(d.Skipped) > 0 {
 		p.Tone = "stuck"
@@ -56,13 +79,13 @@ func (c *console) run(w http.ResponseWriter, r *http.Request) error {
 			p.Repairs = append(p.Repairs, repair)
 		}
 	}
-	if p.Timeline, err = c.timeline(ctx, d); err != nil {
+	if p.Timeline, err = c.timeline(ctx, d.Description); err != nil {
 		return err
 	}
 	if p.Report, err = vendors.OpenReport(ctx, c.client, d.ID); err != nil && !errors.Is(err, workflow.ErrNotFound) {
 		return err
 	}
-	if p.Tally, err = c.quickTally(ctx, d); err != nil {
+	if p.Tally, err = c.quickTally(ctx, d.Description); err != nil {
 		return err
 	}
 	counted := p.Tally != nil && (p.Tally.AsOf.IsZero() || p.Tally.AsOf.After(d.EndedAt))
@@ -89,7 +112,7 @@ func hasManyChildren(d workflow.Description) bool {
 	for _, step := range d.Steps {
 		size += descendants(step.Children)
 	}
-	return size > fewChildren
+	return max(size, d.Children.Total) > fewChildren
 }
 
 // descendants estimates the size of a tree, taking folded children to be like those shown.

@@ -34,8 +34,11 @@ type runsPage struct {
 func (c *console) runs(w http.ResponseWriter, r *http.Request) error {
 	query := r.URL.Query()
 	if id := strings.TrimPrefix(strings.TrimSpace(query.Get("id")), "#"); id != "" {
-		http.Redirect(w, r, c.Path+"/runs/"+url.PathEscape(id), http.StatusSeeOther)
-		return nil
+		n, err := parseRunID(id)
+		if err == nil {
+			http.Redirect(w, r, c.Path+runPath(n), http.StatusSeeOther)
+		}
+		return err
 	}
 	p := &runsPage{frame: frame{Title: "Runs", Section: "runs"}, Query: query, States: states, Ages: ages}
 	p.Filtered = withQuery(query, "", "") != "?"
@@ -95,8 +98,8 @@ func parseFilter(query url.Values) (f workflow.Filter, err error) {
 	return f, err
 }
 
-func runID(r *http.Request) (int64, error) {
-	id, err := parsePositive("the run's id", r.PathValue("id"))
+func parseRunID(text string) (int64, error) {
+	id, err := parsePositive("a run's id", text)
 	if err != nil {
 		return 0, refuse(http.StatusNotFound, err.Error())
 	}

@@ -9,7 +9,7 @@ import (
 
 const (
 	// surveyWait is how long a page waits for an answer that it has no earlier copy of.
-	surveyWait = 50 * time.Millisecond
+	surveyWait = 30 * time.Millisecond
 	// surveyLife bounds both how long an answer may take and how long it is shown.
 	surveyLife = time.Minute
 	// mostSurveys is how many questions of one kind may be with the database at once.
