@@ -116,7 +116,7 @@ type Brood struct {
 	Step                           string
 	Total, Ended, Failed, HeldBack int
 	// Sample has all the children if they are few. Otherwise it has some that
-	// did not succeed, then some under way, then the first.
+	// did not succeed, some of the first thousand that skipped a step, some under way, and the first.
 	Sample []int64
 }
 
@@ -126,6 +126,7 @@ func (s *Store) Broods(ctx context.Context, runs []int64, n int) ([]Brood, error
 	return query[Brood](ctx, s.keyed(), `
 		SELECT run_id, step, total, ended, failed, held_back,
 		       `+some+`AND state || '' IN ('failed', 'cancelled') ORDER BY child_index LIMIT least(f.failed, $2)) ||
+		       `+some+`AND child_index < 1000 AND memo -> 'skipped' IS NOT NULL ORDER BY child_index LIMIT $2) ||
 		       `+some+`AND ended_at IS NULL AND NOT held_back ORDER BY child_index LIMIT greatest(0, least(f.total - f.ended - f.held_back, $2))) ||
 		       `+some+`ORDER BY child_index LIMIT $2)
 		FROM unnest($1::bigint[]) u(id),

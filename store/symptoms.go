@@ -91,7 +91,9 @@ seen AS (
                ELSE 'create-failing' END
            WHEN r.phase NOT IN ('creating', 'polling') THEN NULL
            WHEN r.paused THEN 'paused'
-           WHEN r.stalls_at <= tarry.now() AND r.trouble = '' THEN 'stalled'
+           -- If the time ran out while no worker was looking, a new one first gets to poll.
+           WHEN r.stalls_at <= tarry.now() AND r.trouble = '' AND (
+                SELECT started_at <= greatest(r.stalls_at, tarry.now() - $1::interval) FROM live WHERE id = r.worker_id) THEN 'stalled'
            END AS sign
     FROM (` + runs + `) r
     LEFT JOIN tarry.workflows first ON first.name = r.workflow

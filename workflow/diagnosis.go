@@ -134,7 +134,7 @@ func (e *examination) prescribe(ctx context.Context, a *ailment, ids []int64) (D
 		say(fmt.Sprintf("no live worker knows step %q", a.Step), "Start a worker that knows the step, and the run carries on. Failing that, "+advice, fix)
 	case CauseCreateUnknown:
 		again := Repair{Action: store.Retry, IDs: ids, Retry: RetryOptions{RiskSecondTask: true}}
-		say("a create may or may not have started a task", "Look for the key at the vendor. If the task is there, give the run its id:",
+		say("the outcome of a create is unknown", "Look for the key at the vendor. If the task is there, give the run its id:",
 			Repair{Action: store.Adopt, IDs: ids[:1]}, again, on(store.Cancel))
 	case CauseBadState:
 		say("the stored state does not fit the code", "Deploy code that can read it, then:", on(store.Retry), on(store.Cancel))

@@ -45,6 +45,7 @@ func BenchmarkInspect(b *testing.B) {
 	list("succeeded", workflow.Filter{States: []workflow.State{workflow.Succeeded}})
 	list("workflow", workflow.Filter{Workflow: "scan-all:acme"})
 	list("week-old", workflow.Filter{OlderThan: 7 * 24 * time.Hour})
+	list("none-so-new", workflow.Filter{NewerThan: time.Microsecond})
 	list("unused-step", workflow.Filter{Step: "result"})
 	show("ended", filled.Ended)
 	show("polling", filled.Polling)

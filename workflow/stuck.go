@@ -64,7 +64,7 @@ func (c *Client) Stuck(ctx context.Context, thresholds Thresholds) ([]StuckGroup
 		first := group[0]
 		ids := make([]int64, len(group))
 		for j, a := range group {
-			ids[j] = a.ID
+			ids[j], first.HasTask = a.ID, first.HasTask || a.HasTask
 		}
 		run, err := c.Run(ctx, first.ID)
 		if err != nil && !errors.Is(err, ErrNotFound) { // pruned meanwhile
@@ -178,13 +178,12 @@ func longestStuck(a, b *ailment) int {
 // groupKey is what runs must have in common for one command to repair them.
 type groupKey struct {
 	sign, account, workflow, step string
-	hasTask                       bool
 }
 
 func (a *ailment) key() groupKey {
 	switch cause := a.cause(); {
 	case cause == CauseUnknownStep:
-		return groupKey{sign: a.Sign, workflow: a.Workflow, step: a.Step, hasTask: a.HasTask}
+		return groupKey{sign: a.Sign, workflow: a.Workflow, step: a.Step}
 	case a.Account == "" || cause == CauseNoWorker || cause == CauseWorkersFull:
 		return groupKey{sign: a.Sign, workflow: a.Workflow}
 	}

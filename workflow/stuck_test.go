@@ -137,3 +137,28 @@ func TestInspectingAnotherSchema(t *testing.T) {
 	same(r, "verdict", r.described(run.ID).Verdict, "stuck: no live worker serves lonely")
 	r.ok(errors.Join(errOf(r.CountRuns(r.ctx)), errOf(r.Activity(r.ctx, time.Hour, 24)), errOf(r.Workers(r.ctx)), errOf(r.Limits(r.ctx))))
 }
+
+func TestTheFixForAnUnknownStepAccountsForItsOpenTask(t *testing.T) {
+	r, v := newRig(t), newVendor(true)
+	old := workflow.New("audit", note("first"), steps.Remote("scan", v.task()), note("last"))
+	before := r.serve(old)
+	run := r.start(old)
+	r.untilPhase(run.ID, "polling")
+	before.stop()
+	r.serve(workflow.New("audit", note("first"), note("last")))
+	r.until("the step is unknown", func() bool { return r.stuckIDs(workflow.Thresholds{})[workflow.CauseUnknownStep] != nil })
+	d := r.described(run.ID).Diagnoses[0]
+	same(r, "fix", d.Fix, "tarry retry 1 --from last --risk-second-task")
+	r.ok(r.Retry(r.ctx, d.Repair.Retry, d.Repair.IDs...))
+	same(r, "steps", r.ends(run, workflow.Succeeded).Log, []string{"first", "last"})
+	same(r, "stuck", r.stuckIDs(workflow.Thresholds{}), map[workflow.Cause][]int64{workflow.CauseOrphan: {run.ID}})
+}
+
+func TestATaskIsNotStalledBeforeANewWorkerCouldPollIt(t *testing.T) {
+	r := newRig(t)
+	pgtest.Fill(t, r.url, 3000, 1000)
+	_, err := r.conn().Exec(r.ctx, `UPDATE tarry.workers SET started_at = now()`)
+	r.ok(err)
+	same(r, "within the hour", len(r.stuckIDs(workflow.Thresholds{FailingFor: time.Hour})[workflow.CauseStalled]), 0)
+	same(r, "later", len(r.stuckIDs(workflow.Thresholds{FailingFor: time.Microsecond})[workflow.CauseStalled]), 8)
+}
