@@ -119,7 +119,7 @@ func (b *body) Read(p []byte) (int, error) {
 	switch {
 	case b.left < 0:
 		err = errDownloadSize
-	case err == nil || err == io.EOF:
+	case err == nil || err == io.EOF: //nolint:errorlint // only io.EOF itself is a clean end
 		b.err = err
 		return n, err
 	case errors.Is(err, io.ErrUnexpectedEOF):
