@@ -38,7 +38,7 @@ func TestPromisesHoldThroughChaos(t *testing.T) {
 	}
 	for what, n := range map[string]int{
 		"success": v.states[workflow.Succeeded], "failure": v.states[workflow.Failed], "cancel": v.states[workflow.Cancelled],
-		"parent": v.parents, "deadline": v.deadlinesSeen, "limited task": v.scanner.book.mostOpen,
+		"parent": v.parents, "deadline": int(v.deadlinesSeen.Load()), "limited task": v.scanner.book.mostOpen,
 	} {
 		if n == 0 {
 			t.Errorf("the trial saw no %s", what)

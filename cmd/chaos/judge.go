@@ -1,12 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tarry-go/tarry/store"
 	"github.com/tarry-go/tarry/vendors"
@@ -50,9 +54,11 @@ func (t *trial) judge(ctx context.Context, tasks *store.Store) (*verdict, error)
 		}
 	}
 	scanned := map[string]int64{}
+	readers, ctx := errgroup.WithContext(ctx)
+	readers.SetLimit(poolSize)
 	for _, run := range runs {
 		if !run.State.Ended() {
-			j.breach(noRunLost, "run %d of %s is still %s at %s/%s: %s%s", run.ID, run.Workflow, run.State, run.Step, run.Phase, run.Error, run.Trouble)
+			j.breach(noRunLost, "run %d of %s is still %s at %s/%s: %s", run.ID, run.Workflow, run.State, run.Step, run.Phase, cmp.Or(run.Error, run.Trouble))
 		}
 		target := targetOf(run)
 		if target == "" {
@@ -63,9 +69,10 @@ func (t *trial) judge(ctx context.Context, tasks *store.Store) (*verdict, error)
 			j.breach(treesWhole, "%s has runs %d and %d", target, run.ID, other)
 		}
 		scanned[target] = run.ID
-		if err := j.checkScan(ctx, run, target); err != nil {
-			return nil, err
-		}
+		readers.Go(func() error { return j.checkScan(ctx, run, target) })
+	}
+	if err := readers.Wait(); err != nil {
+		return nil, err
 	}
 	for target := range j.book.byTarget {
 		if scanned[target] == 0 {
@@ -133,7 +140,7 @@ func (j *judge) checkLeftRunning(ctx context.Context, run workflow.Run, target s
 				(s.Outcome == store.TaskOrphan || s.Outcome == store.TaskRepeated && t.report)
 		})
 		if listed {
-			j.orphans++
+			j.orphans.Add(1)
 		} else {
 			j.breach(noneLeftRunning, "%s (by %s at %s) outlived run %d of %s, which is %s", t.id, t.creator, t.created.Format(logTime), run.ID, run.Workflow, run.State)
 		}
@@ -144,15 +151,14 @@ func (j *judge) checkLeftRunning(ctx context.Context, run workflow.Run, target s
 // checkFindings wants all of a scan's findings once or, from a run that did not succeed, none.
 func (j *judge) checkFindings(ctx context.Context, run workflow.Run, scans []*task) error {
 	var got, want []string
-	for finding, err := range vendors.Findings(ctx, j.client, run.ID) {
-		if _, missing := errors.AsType[*vendors.MissingError](err); missing {
-			break
-		} else if err != nil {
+	for record, err := range j.client.Records(ctx, run.ID, vendors.FindingKind) {
+		var finding vendors.Finding
+		if err := cmp.Or(err, json.Unmarshal(record.Data, &finding)); err != nil {
 			return err
 		}
 		got = append(got, finding.Title)
 	}
-	j.findings += len(got)
+	j.findings.Add(int64(len(got)))
 	if len(got) == 0 && run.State != workflow.Succeeded {
 		return nil
 	}
@@ -190,7 +196,7 @@ func (j *judge) checkDeadline(run workflow.Run, scan *task) {
 		}
 	}
 	if seen > 0 {
-		j.deadlinesSeen++
+		j.deadlinesSeen.Add(1)
 	}
 	switch late := deadline.Sub(scan.created.Add(timeout)); {
 	case seen > 1:

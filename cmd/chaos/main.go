@@ -34,16 +34,19 @@ type form struct {
 	Lease                               time.Duration
 	// MaxTasks, MaxInFlight and MaxRate (a second) are those of the limited account.
 	MaxTasks, MaxInFlight, MaxRate int
+	// LimitedOneIn is its share of the single scans. Dead workers keep their
+	// slots and calls for a lease, so with many kills it gets through few.
+	LimitedOneIn int
 }
 
 var (
 	shortForm = form{
 		Runs: 400, Workers: 3, Span: 10 * time.Second, Kills: 6, Freezes: 3, Shutdowns: 1, Restarts: 1,
-		Lease: 2 * time.Second, MaxTasks: 6, MaxInFlight: 3, MaxRate: 40,
+		Lease: 2 * time.Second, MaxTasks: 6, MaxInFlight: 3, MaxRate: 40, LimitedOneIn: 14,
 	}
 	longForm = form{
-		Runs: 10_000, Workers: 6, Span: 220 * time.Second, Kills: 100, Freezes: 15, Shutdowns: 10, Restarts: 3,
-		Lease: workflow.DefaultLease, MaxTasks: 40, MaxInFlight: 12, MaxRate: 100,
+		Runs: 10_000, Workers: 6, Span: 200 * time.Second, Kills: 100, Freezes: 15, Shutdowns: 10, Restarts: 3,
+		Lease: workflow.DefaultLease, MaxTasks: 40, MaxInFlight: 12, MaxRate: 100, LimitedOneIn: 50,
 	}
 )
 

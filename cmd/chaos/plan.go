@@ -68,7 +68,7 @@ type plan struct {
 	random   *rand.Rand
 }
 
-const sites, targetsPerSite, gateways = 3, 4, 3
+const sites, targetsPerSite, gateways = 3, 4, 2
 
 func newPlan(f form) *plan {
 	p := &plan{subjects: map[string]subject{}, random: rand.New(rand.NewPCG(f.Seed, 0))}
@@ -80,8 +80,12 @@ func newPlan(f form) *plan {
 			mustCancel = n%180 == 70
 			o.estate = p.estate(mustCancel)
 		} else {
-			shares := []account{findable, idempotent, blind, findable, idempotent, findable, hasty, idempotent, blind, findable, idempotent, limited}
-			o.target = p.target(shares[p.random.IntN(len(shares))], mustCancel)
+			shares := []account{findable, idempotent, blind, findable, idempotent, findable, hasty, idempotent, blind, findable, idempotent}
+			a := shares[p.random.IntN(len(shares))]
+			if p.random.IntN(f.LimitedOneIn) == 0 {
+				a = limited
+			}
+			o.target = p.target(a, mustCancel)
 		}
 		if mustCancel || p.random.IntN(20) == 0 {
 			o.cancelAfter = p.upTo(p.upTo(5 * time.Second)) // mostly early, to race the create

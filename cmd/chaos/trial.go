@@ -22,6 +22,8 @@ import (
 const (
 	// patience is how long runs may stand still before they count as lost. It is above the longest back-off.
 	patience = 45 * time.Second
+	// poolSize keeps all the workers, frozen ones too, within Postgres's 100 connections.
+	poolSize = 4
 	logTime  = "2006-01-02T15:04:05.000Z0700"
 )
 
@@ -43,7 +45,7 @@ type trial struct {
 	started []int64
 	// deadlines has, for each run, the deadlines that its scan was seen with, and when each was last seen.
 	deadlines map[int64]map[int64]time.Time
-	// rescued counts the blocked runs that were helped on, by how.
+	// These count the blocked runs that were helped on, by how.
 	adopted, retried int
 }
 
@@ -93,7 +95,7 @@ func eitherURL(primary, standby *pgtest.Server) (string, error) {
 	}
 	query := first.Query()
 	query.Set("target_session_attrs", "read-write")
-	query.Set("pool_max_conns", "6")
+	query.Set("pool_max_conns", fmt.Sprint(poolSize))
 	first.Host, first.RawQuery = first.Host+","+second.Host, query.Encode()
 	return first.String(), nil
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tarry-go/tarry/workflow"
@@ -27,14 +29,19 @@ var promises = []promise{noRunLost, noSecondScan, noneLeftRunning, resultsWhole,
 // verdict is what came of a trial.
 type verdict struct {
 	*trial
-	took     time.Duration
+	took time.Duration
+
+	mu       sync.Mutex // guards breaches while runs are judged
 	breaches map[promise][]string
 
-	states                                    map[workflow.State]int
-	parents, orphans, findings, deadlinesSeen int
+	states                           map[workflow.State]int
+	parents                          int
+	orphans, findings, deadlinesSeen atomic.Int64
 }
 
 func (v *verdict) breach(p promise, format string, args ...any) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
 	v.breaches[p] = append(v.breaches[p], fmt.Sprintf(format, args...))
 }
 
@@ -49,14 +56,14 @@ func (v *verdict) String() string {
 	}
 	line("trial", "seed %d, %d workers, a lease of %s, over in %s", v.Seed, v.Workers, v.Lease, v.took.Round(time.Second))
 	line("runs", "%d, of which %d parents: %d succeeded, %d failed, %d cancelled; %d findings; %d deadlines watched",
-		runs, v.parents, v.states[workflow.Succeeded], v.states[workflow.Failed], v.states[workflow.Cancelled], v.findings, v.deadlinesSeen)
+		runs, v.parents, v.states[workflow.Succeeded], v.states[workflow.Failed], v.states[workflow.Cancelled], v.findings.Load(), v.deadlinesSeen.Load())
 	line("workers", "%d killed, %d frozen past their leases, %d shut down", v.caused[kill], v.caused[freeze], v.caused[shutdown])
 	line("database", "%d crashed and restarted, %d failed over to a synchronous standby", v.caused[restart], v.caused[failover])
 	line("scanner", "%d tasks, %d calls, %d of them spoiled", len(book.byID), book.calls, book.mishaps)
 	line("limits", "at most %d of %d tasks open, %d of %d calls in flight, %d of %d requests a second",
 		book.mostOpen, v.MaxTasks, book.mostInFlight, v.MaxInFlight, book.mostRate, v.MaxRate)
 	line("listed", "%d tasks that outlived their runs; %d unknown creates, with neither Find nor a key (%d adopted, %d retried)",
-		v.orphans, v.adopted+v.retried, v.adopted, v.retried)
+		v.orphans.Load(), v.adopted+v.retried, v.adopted, v.retried)
 	calm, disturbed := v.takeovers()
 	line("takeover", "%s; with a database outage meanwhile, %s", describe(calm), describe(disturbed))
 	for _, p := range promises {
