@@ -116,6 +116,9 @@ func (t *trial) waiting(ctx context.Context) (s sample, err error) {
 		return s, err
 	}
 	seconds, polls := after.at.Sub(before.at).Seconds(), float64(after.Polls-before.Polls)
+	if polls == 0 {
+		return s, fmt.Errorf("no poll came in a window of %s", t.window)
+	}
 	s.cutOff = !loaded
 	s.add("polls/s", polls/seconds)
 	if t.Batch > 0 {
@@ -125,9 +128,9 @@ func (t *trial) waiting(ctx context.Context) (s sample, err error) {
 		s.add("% within 1 s of due", 100*delays.OnTime)
 		s.add("p99 late, ms", delays.LateP99)
 	}
-	s.add("worker CPU, µs a poll", 1e6*(after.workerCPU-before.workerCPU)/max(polls, 1))
-	s.add("database CPU, µs a poll", 1e6*(after.databaseCPU-before.databaseCPU)/max(polls, 1))
-	s.add("WAL, bytes a poll", (after.wal-before.wal)/max(polls, 1))
+	s.add("worker CPU, µs a poll", 1e6*(after.workerCPU-before.workerCPU)/polls)
+	s.add("database CPU, µs a poll", 1e6*(after.databaseCPU-before.databaseCPU)/polls)
+	s.add("WAL, bytes a poll", (after.wal-before.wal)/polls)
 	s.add("peak MB", after.peak/megabyte)
 	s.add("runs waiting", float64(after.Created))
 	s.add("s to start", loading.Seconds())
@@ -168,7 +171,9 @@ func (t *trial) takeOver(ctx context.Context, s *sample) error {
 	}
 	s.add("kill → all held, s", held.Seconds())
 	s.add("kill → all polled, s", time.Since(killed).Seconds())
-	return nil
+	_, peak, err := t.worker.usage()
+	s.add("successor's peak MB", peak/megabyte)
+	return err
 }
 
 // idle times single chains, as the scanner sees them.
