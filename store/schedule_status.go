@@ -83,6 +83,6 @@ type OverdueSchedule struct {
 // OverdueSchedules returns, longest overdue first, the schedules that have needed a worker for more than by.
 func (s *Store) OverdueSchedules(ctx context.Context, by time.Duration, limit int) ([]OverdueSchedule, error) {
 	return query[OverdueSchedule](ctx, s.keyed(), `
-		SELECT name, workflow, wake_at FROM tarry.schedules WHERE wake_at < tarry.now() - $1::interval
+		SELECT name, workflow, wake_at FROM tarry.schedules WHERE wake_at < tarry.now() - $1::interval AND paused_at IS NULL
 		ORDER BY wake_at LIMIT nullif($2::bigint, 0)`, by, limit)
 }

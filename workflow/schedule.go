@@ -220,17 +220,22 @@ func (s Schedule) checkPolicies() error {
 	return nil
 }
 
-// Timing describes when the schedule fires, such as "every 1h0m0s".
+// Timing describes when the schedule fires, such as "every 1h".
 func (s Schedule) Timing() string {
 	switch {
 	case s.Cron != "":
 		return strings.TrimSpace("cron " + s.Cron + " " + s.Zone)
 	case s.Every != 0:
-		return "every " + s.Every.String()
+		return "every " + brief(s.Every)
 	case s.Delay != 0:
-		return s.Delay.String() + " after each run"
+		return brief(s.Delay) + " after each run"
 	}
 	return "at " + s.At.Format(time.RFC3339)
+}
+
+// brief writes "1h" for "1h0m0s".
+func brief(d time.Duration) string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
 }
 
 // Upcoming returns the first n firing times that the schedule would have if it

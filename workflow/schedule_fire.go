@@ -51,12 +51,14 @@ func (f *firer) forgive(owed int64) {
 	case MissedAll:
 		keep = int64(f.Rule.CatchUp)
 	case MissedSkip:
-		if _, last := f.advance(owed); f.Now.Sub(f.jittered(last)) > f.Rule.Grace {
+		// One that is late only because many others were due with it was not missed.
+		_, last := f.advance(owed)
+		if wake := f.jittered(last); f.Now.Sub(wake) > f.Rule.Grace && !f.attendedSince.Reached(wake) {
 			keep = 0
 		}
 	}
 	if owed > keep {
-		f.drop(owed-keep, store.FiringMissed, "no worker was running")
+		f.drop(owed-keep, store.FiringMissed, "no worker came to it in time")
 	}
 }
 
@@ -213,7 +215,7 @@ func (f *firer) closeTiming() {
 	case f.PausedAt != 0:
 		f.dropPaused()
 	case wake != 0 && f.Now.Sub(wake) > f.Rule.Grace:
-		f.drop(math.MaxInt64, store.FiringMissed, "no worker was running, and then its timing was changed")
+		f.drop(math.MaxInt64, store.FiringMissed, "no worker came to it in time, and then its timing was changed")
 	case wake.Reached(f.Now):
 		f.fire()
 	}

@@ -179,3 +179,18 @@ func TestJitterSpreadsFiringsEvenly(t *testing.T) {
 		t.Errorf("firings in each tenth of the period: %v", tenths)
 	}
 }
+
+func TestBacklogOfABusyWorkerIsNotMissed(t *testing.T) {
+	for pause, want := range map[time.Duration]int64{time.Second: 1, time.Minute: 0} {
+		d := &diary{T: t, now: store.At(diaryBegins)}
+		d.define(Schedule{Every: time.Hour, Missed: MissedSkip})
+		var present attendance
+		for late := d.row.DueAt.Add(time.Minute); d.now < late; present.mark(d.now) {
+			d.now = d.now.Add(pause)
+		}
+		d.turn(func(f *firer) { f.attendedSince = present.since; f.fire() })
+		if d.row.Fired != want || d.row.Missed != 1-want {
+			t.Errorf("with a look every %s: %d fired and %d missed", pause, d.row.Fired, d.row.Missed)
+		}
+	}
+}

@@ -14,6 +14,8 @@ type firer struct {
 	cron *cron.Schedule
 	// started says that this turn has started a run, which Open cannot list yet.
 	started bool
+	// attendedSince, if set, is since when the worker has been firing schedules without a break.
+	attendedSince store.Instant
 }
 
 func newFirer(turn *store.Turn) (*firer, error) {

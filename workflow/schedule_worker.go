@@ -1,7 +1,6 @@
 package workflow
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -26,6 +25,8 @@ const (
 	scheduleRest = 25 * time.Millisecond
 	// scheduleBatch is the most schedules in one transaction.
 	scheduleBatch = 500
+	// scheduleBreak is the shortest time between two looks that counts as an absence.
+	scheduleBreak = 5 * time.Second
 )
 
 // declaration is a checked schedule from a worker's config.
@@ -35,11 +36,9 @@ type declaration struct {
 	digest string
 }
 
-// declarations are those that a worker has yet to store, by name. Only one
-// tenure's loop reads them at a time.
-type declarations struct {
-	pending chan map[string]declaration
-}
+// declarations holds those that a worker has yet to store. Whoever takes the
+// list puts the rest back, as the loops of two tenures may briefly both run.
+type declarations chan []declaration
 
 // declare checks a worker's schedules, and adds a workflow to its config for each function.
 func declare(config *WorkerConfig, schedules []Schedule) (declarations, error) {
@@ -57,20 +56,20 @@ func declare(config *WorkerConfig, schedules []Schedule) (declarations, error) {
 			err = fmt.Errorf("two schedules are named %q", s.Name)
 		}
 		if err != nil {
-			return declarations{}, err
+			return nil, err
 		}
 		if s.Func != nil {
 			s.Workflow = s.Name
 			config.Workflows = append(config.Workflows, funcWorkflow(s.Name, s.Func))
 		} else if err := checkServed(served[s.Workflow], s); err != nil {
-			return declarations{}, &ScheduleError{s.Name, err}
+			return nil, &ScheduleError{s.Name, err}
 		}
 		encoded, _ := json.Marshal([]any{s.Workflow, s.input(), rule}) // all checked above
 		digest := sha256.Sum256(encoded)
 		all[s.Name] = declaration{s, rule, hex.EncodeToString(digest[:12])}
 	}
-	d := declarations{make(chan map[string]declaration, 1)}
-	d.pending <- all
+	d := make(declarations, 1)
+	d <- slices.Collect(maps.Values(all))
 	return d, nil
 }
 
@@ -95,33 +94,36 @@ func funcWorkflow(name string, call func(context.Context) error) Definition {
 	}})
 }
 
-// storeDeclared writes the declarations that differ from what was last declared.
-// The others stay as operators have left them.
-func (t *tenure) storeDeclared(d declarations) error {
-	pending := <-d.pending
-	defer func() { d.pending <- pending }()
-	for names := range slices.Chunk(slices.Sorted(maps.Keys(pending)), scheduleBatch) {
-		if _, err := t.store.ChangeSchedules(t.open, names, true, func(turn *store.Turn) error {
-			s := pending[turn.Name]
-			if turn.Untouched = turn.Declared == s.digest; turn.Untouched {
-				return nil
-			}
-			f, _ := newFirer(turn) // what it cannot read is about to be replaced
-			f.Declared = s.digest
-			if err := f.define(s.Schedule, s.rule); err != nil {
-				return err
-			}
-			t.warn("a declared schedule will not fire", f.checkFires())
+// storeDeclared takes a batch of declarations, and writes those that differ from
+// what was last declared. The others stay as operators have left them.
+func (t *tenure) storeDeclared(d declarations) (more bool, err error) {
+	pending := <-d
+	defer func() { d <- pending }()
+	if len(pending) == 0 {
+		pending = nil
+		return false, nil
+	}
+	batch := map[string]declaration{}
+	for _, s := range pending[:min(len(pending), scheduleBatch)] {
+		batch[s.Name] = s
+	}
+	if _, err = t.store.ChangeSchedules(t.open, slices.Collect(maps.Keys(batch)), true, func(turn *store.Turn) error {
+		s := batch[turn.Name]
+		if turn.Untouched = turn.Declared == s.digest; turn.Untouched {
 			return nil
-		}); err != nil {
+		}
+		f, _ := newFirer(turn) // what it cannot read is about to be replaced
+		f.Declared = s.digest
+		if err := f.define(s.Schedule, s.rule); err != nil {
 			return err
 		}
-		for _, name := range names {
-			delete(pending, name)
-		}
+		t.warn("a declared schedule will not fire", f.checkFires())
+		return nil
+	}); err != nil {
+		return false, err
 	}
-	pending = nil
-	return nil
+	pending = pending[len(batch):]
+	return len(pending) > 0, nil
 }
 
 // scheduleLoop fires the schedules of the workflows that the worker serves.
@@ -130,15 +132,17 @@ func (t *tenure) scheduleLoop(d declarations) {
 	if t.config.Only != nil || t.jumps != nil {
 		return
 	}
+	var present attendance
 	for limit, wait := scheduleBatch, time.Duration(0); sleep(t.open, wait); {
-		err := t.storeDeclared(d)
-		if err == nil {
-			wait, err = t.fireSchedules(limit)
-		}
-		limit = min(2*limit, scheduleBatch)
-		if err != nil {
+		more, err := t.storeDeclared(d) // a batch at a time, so that a long list delays no firing
+		t.warn("cannot store declared schedules", err)
+		if wait, err = t.fireSchedules(limit, &present); err != nil {
 			t.warn("cannot fire schedules", err)
-			limit, wait = max(limit/8, 1), scheduleLook // in case the batch was too much
+			limit, wait = max(limit/4, 1), scheduleLook // in case the batch was too much
+			continue
+		}
+		if limit = min(2*limit, scheduleBatch); more {
+			wait = 0
 		}
 	}
 }
@@ -146,30 +150,49 @@ func (t *tenure) scheduleLoop(d declarations) {
 // settleSchedules takes the place of the loop while time jumps. It fires all
 // that is due, and returns when something next will be.
 func (t *tenure) settleSchedules(d declarations) (store.Instant, error) {
-	for err := t.storeDeclared(d); ; _, err = t.fireSchedules(scheduleBatch) {
+	for {
+		more, err := t.storeDeclared(d)
 		if err != nil {
 			return 0, err
 		}
-		if wait, err := t.store.UntilDue(t.open, t.profile.Workflows, longestPeriod); err != nil || wait > 0 {
+		if wait, err := t.store.UntilDue(t.open, t.profile.Workflows, longestPeriod); err != nil || wait > 0 && !more {
 			return t.now().Add(wait), err
+		}
+		if _, err := t.fireSchedules(scheduleBatch, new(attendance)); err != nil {
+			return 0, err
 		}
 	}
 }
 
+// attendance is a stretch of time in which a worker has kept looking at its schedules.
+type attendance struct{ since, last store.Instant }
+
+func (a *attendance) mark(now store.Instant) {
+	if now.Sub(a.last) > scheduleBreak {
+		a.since = now
+	}
+	a.last = now
+}
+
 // fireSchedules takes one batch of turns if any is due, and returns how long to wait before the next.
-func (t *tenure) fireSchedules(limit int) (time.Duration, error) {
+func (t *tenure) fireSchedules(limit int, present *attendance) (time.Duration, error) {
 	workflows := t.profile.Workflows
-	if wait, err := t.store.UntilDue(t.open, workflows, scheduleLook); err != nil || wait > 0 {
-		return wait, err
+	if wait, err := t.store.UntilDue(t.open, workflows, scheduleLook); err != nil {
+		return 0, err
+	} else if wait > 0 {
+		present.mark(t.now())
+		return wait, nil
 	}
 	first := int(uptime()/time.Millisecond) % len(workflows) // each gets its turn to come first
 	turns, err := t.store.FireSchedules(t.open, slices.Concat(workflows[first:], workflows[:first]), limit, func(turn *store.Turn) {
 		f, err := newFirer(turn)
 		if err != nil { // as for a zone that only a newer worker knows
 			t.log.Warn("cannot read a schedule", zap.String("schedule", turn.Name), zap.Error(err))
-			turn.WakeAt = turn.Now.Add(cmp.Or(turn.Rule.Grace/2, time.Second))
+			turn.WakeAt = turn.Now.Add(turn.Rule.Grace / 2)
 			return
 		}
+		present.mark(turn.Now)
+		f.attendedSince = present.since
 		f.fire()
 	})
 	if err != nil {

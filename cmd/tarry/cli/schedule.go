@@ -78,6 +78,9 @@ func (a *app) scheduleAddCommand() *cobra.Command {
 		if err := a.checkStart(ctx, client, s.Workflow, s.Input); err != nil {
 			return err
 		}
+		if err := flags.apply(&s, a.out.Now()); err != nil { // "now" has moved on if the database had to start
+			return err
+		}
 		status, err := client.AddSchedule(ctx, s)
 		if errors.Is(err, workflow.ErrExists) {
 			return fmt.Errorf("%w: change it with `%s schedule edit`", err, a.name)
