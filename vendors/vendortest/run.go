@@ -101,7 +101,18 @@ func play(t *testing.T, subject Subject) []*trial {
 	for scenarios := range slices.Chunk(k.scenarios(requests), atOnce) {
 		trials = append(trials, k.round(scenarios)...)
 	}
-	return trials
+	// In a crowded round a call may time out before it has read the vendor's
+	// wish for a pause. An adapter that ignores the wish does so in a small round too.
+	var again []scenario
+	trials = slices.DeleteFunc(trials, func(x *trial) bool {
+		_, tooEarly := x.gate.seen()
+		doubtful := len(tooEarly) > 0 && len(x.faults) == 1
+		if doubtful {
+			again = append(again, x.scenario)
+		}
+		return doubtful
+	})
+	return append(trials, k.round(again)...)
 }
 
 func (k *kit) scenarios(requests []request) (all []scenario) {
