@@ -29,13 +29,15 @@ type judge struct {
 	children map[int64][]workflow.Run
 	// cancelled has the runs that a user tried to cancel.
 	cancelled map[int64]bool
+	// orphaned has the runs that are listed as stuck with an orphan.
+	orphaned map[int64]bool
 }
 
 func (t *trial) judge(ctx context.Context, tasks *store.Store) (*verdict, error) {
 	j := &judge{
 		verdict: &verdict{trial: t, took: time.Since(t.began), breaches: map[promise][]string{}, states: map[workflow.State]int{}},
 		book:    t.scanner.book, tasks: tasks,
-		runs: map[int64]workflow.Run{}, children: map[int64][]workflow.Run{}, cancelled: map[int64]bool{},
+		runs: map[int64]workflow.Run{}, children: map[int64][]workflow.Run{}, cancelled: map[int64]bool{}, orphaned: map[int64]bool{},
 	}
 	runs, err := t.client.List(ctx, workflow.Filter{})
 	if err != nil {
@@ -47,6 +49,13 @@ func (t *trial) judge(ctx context.Context, tasks *store.Store) (*verdict, error)
 		if run.ParentID != nil {
 			j.children[*run.ParentID] = append(j.children[*run.ParentID], run)
 		}
+	}
+	stuck, err := t.client.StuckRuns(ctx, workflow.Thresholds{})
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range stuck {
+		j.orphaned[s.ID] = j.orphaned[s.ID] || s.Cause == workflow.CauseOrphan
 	}
 	for i, id := range t.started {
 		if j.cancelled[id] = t.orders[i].cancelAfter >= 0; j.runs[id].Key != t.orders[i].key {
@@ -137,7 +146,7 @@ func (j *judge) checkLeftRunning(ctx context.Context, run workflow.Run, target s
 		}
 		listed := slices.ContainsFunc(stored, func(s store.Task) bool {
 			return s.Key == t.key && (s.RemoteID == "" || s.RemoteID == t.id) &&
-				(s.Outcome == store.TaskOrphan || s.Outcome == store.TaskRepeated && t.report)
+				(s.Outcome == store.TaskOrphan && j.orphaned[run.ID] || s.Outcome == store.TaskRepeated && t.report)
 		})
 		if listed {
 			j.orphans.Add(1)

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net/http/httptest"
 	"net/url"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -46,7 +47,9 @@ type trial struct {
 	// deadlines has, for each run, the deadlines that its scan was seen with, and when each was last seen.
 	deadlines map[int64]map[int64]time.Time
 	// These count the blocked runs that were helped on, by how.
-	adopted, retried int
+	adopted, retried, blamed int
+	// helped has, for each of them, when it was last blocked.
+	helped map[int64]time.Time
 }
 
 type span struct{ from, to time.Time }
@@ -54,7 +57,7 @@ type span struct{ from, to time.Time }
 // runTrial runs program as the workers, and judges what came of it.
 func runTrial(ctx context.Context, tb testing.TB, f form, program string, log io.Writer) (v *verdict, err error) {
 	t := &trial{form: f, plan: newPlan(f), log: log, caused: map[faultKind]int{}, deadlines: map[int64]map[int64]time.Time{}}
-	t.started = make([]int64, len(t.orders))
+	t.started, t.helped = make([]int64, len(t.orders)), map[int64]time.Time{}
 	t.primary = pgtest.NewServer(tb)
 	t.standby = t.primary.Standby(tb)
 	database, err := eitherURL(t.primary, t.standby)
@@ -194,7 +197,6 @@ func (t *trial) watchDeadlines(ctx context.Context) {
 
 func (t *trial) awaitEnd(ctx context.Context) {
 	open := workflow.Filter{States: []workflow.State{workflow.Queued, workflow.Running, workflow.Blocked}}
-	helped := map[int64]time.Time{}
 	for moved, last := time.Now(), 0; time.Since(moved) < patience && pause(ctx, 100*time.Millisecond); {
 		runs, err := t.client.List(ctx, open)
 		if err != nil {
@@ -206,11 +208,8 @@ func (t *trial) awaitEnd(ctx context.Context) {
 		if len(runs) != last {
 			moved, last = time.Now(), len(runs)
 		}
-		for _, run := range runs {
-			// A retried run may be blocked again, at a step with a later start.
-			if run.State == workflow.Blocked && !helped[run.ID].Equal(run.StepAt) && t.rescue(ctx, run) {
-				helped[run.ID] = run.StepAt
-			}
+		if slices.ContainsFunc(runs, func(run workflow.Run) bool { return run.State == workflow.Blocked }) {
+			t.rescue(ctx)
 		}
 	}
 }

@@ -88,24 +88,32 @@ func insist(ctx context.Context, try func() error) error {
 	}
 }
 
-// rescue is the person who looks at the scanner when a run cannot, and reports whether the run took the advice.
-func (t *trial) rescue(ctx context.Context, run workflow.Run) bool {
-	target := targetOf(run)
-	if t.subjects[target].account != blind {
-		return false
+// rescue is the person who reads the list of stuck runs, and looks at the scanner where a run cannot.
+func (t *trial) rescue(ctx context.Context) {
+	stuck, _ := t.client.StuckRuns(ctx, workflow.Thresholds{}) // asked again soon
+	for _, s := range stuck {
+		if s.State != workflow.Blocked || t.helped[s.ID].Equal(s.Since) {
+			continue
+		}
+		target := targetOf(s.Run)
+		t.scanner.mu.Lock()
+		scans := t.scanner.book.scansOf(target)
+		t.scanner.mu.Unlock()
+		var err error
+		var count *int
+		switch {
+		case s.Cause == workflow.CauseCrashing:
+			count, err = &t.blamed, t.client.Retry(ctx, workflow.RetryOptions{}, s.ID)
+		case s.Cause != workflow.CauseCreateUnknown || t.subjects[target].account != blind:
+			continue // it should not be blocked, and will count as lost
+		case len(scans) > 0:
+			count, err = &t.adopted, t.client.Adopt(ctx, s.ID, scans[0].id)
+		default:
+			count, err = &t.retried, t.client.Retry(ctx, workflow.RetryOptions{RiskSecondTask: true}, s.ID)
+		}
+		if err == nil {
+			*count++
+			t.helped[s.ID] = s.Since
+		}
 	}
-	t.scanner.mu.Lock()
-	scans := t.scanner.book.scansOf(target)
-	t.scanner.mu.Unlock()
-	var err error
-	count := &t.adopted
-	if len(scans) > 0 {
-		err = t.client.Adopt(ctx, run.ID, scans[0].id)
-	} else {
-		count, err = &t.retried, t.client.Retry(ctx, workflow.RetryOptions{RiskSecondTask: true}, run.ID)
-	}
-	if err == nil {
-		*count++
-	}
-	return err == nil
 }

@@ -64,6 +64,7 @@ func (v *verdict) String() string {
 		book.mostOpen, v.MaxTasks, book.mostInFlight, v.MaxInFlight, book.mostRate, v.MaxRate)
 	line("listed", "%d tasks that outlived their runs; %d unknown creates, with neither Find nor a key (%d adopted, %d retried)",
 		v.orphans.Load(), v.adopted+v.retried, v.adopted, v.retried)
+	line("blamed", "%d runs were blocked as if they had crashed their workers, and retried", v.blamed)
 	calm, disturbed := v.takeovers()
 	line("takeover", "%s; with a database outage meanwhile, %s", describe(calm), describe(disturbed))
 	for _, p := range promises {
