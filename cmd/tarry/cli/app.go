@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/tarry-go/tarry/cmd/tarry/internal/screen"
+	"github.com/tarry-go/tarry/store"
 	"github.com/tarry-go/tarry/store/embedded"
 	"github.com/tarry-go/tarry/workflow"
 )
@@ -63,15 +66,47 @@ func (a *app) database(ctx context.Context) (workflow.Config, error) {
 		URL:    cmp.Or(a.databaseURL, os.Getenv("TARRY_DATABASE_URL")),
 		Schema: cmp.Or(a.schema, os.Getenv("TARRY_SCHEMA")),
 	}
-	if config.URL != "" {
-		return config, nil
+	if config.URL == "" {
+		dir, err := home()
+		if err != nil {
+			return config, usagef("there is no folder for the embedded database (%v): set TARRY_HOME or TARRY_DATABASE_URL", err)
+		}
+		if config.URL, err = a.embed(ctx, embedded.Options{Dir: dir}); err != nil {
+			return config, err
+		}
 	}
-	dir, err := home()
+	// This connects to nothing, so it fails only for a bad URL or schema name.
+	db, err := store.Open(ctx, config.URL, nil, config.Schema)
 	if err != nil {
-		return config, usagef("there is no folder for the embedded database (%v): set TARRY_HOME or TARRY_DATABASE_URL", err)
+		return config, usagef("%w", err)
 	}
-	config.URL, err = a.embed(ctx, embedded.Options{Dir: dir})
-	return config, err
+	db.Close()
+	return config, nil
+}
+
+// again returns what to type for another command to reach the same runs and
+// vendors. It leaves out a URL, which may hold a password.
+func (a *app) again() string {
+	words := a.name
+	if a.databaseURL != "" {
+		words += " --database-url …"
+	}
+	if a.schema != "" {
+		words += " --schema " + shellWord(a.schema)
+	}
+	if a.configPath != "" {
+		words += " --config " + shellWord(a.configPath)
+	}
+	return words
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:-]+$`)
+
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(screen.Safe(text), "'", `'\''`) + "'"
 }
 
 // embed holds an embedded server until the command ends, and returns its URL.

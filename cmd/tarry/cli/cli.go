@@ -87,6 +87,12 @@ func (a *app) prepare(command *cobra.Command) {
 		command.Args, run = noSubcommand, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	}
 	command.RunE = func(cmd *cobra.Command, args []string) error {
+		// An unset shell variable must not quietly pick another database or file.
+		for _, name := range []string{"database-url", "schema", "config"} {
+			if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
+				return usagef("--%s is empty", name)
+			}
+		}
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
 		context.AfterFunc(ctx, stop) // a second signal ends the process at once

@@ -5,7 +5,7 @@ vendors:
     headers: {Authorization: "Bearer ${TOKEN}"}
     scan:
       every: ${EVERY}
-      timeout: 1h
+      timeout: 10m
       stall_after: 20s
       create: {post: /scans, json: {target: "{target}", name: "{key}"}, id: id}
       find:   {get: /scans, query: {name: "{key}"}, id: scans.0.id}

@@ -98,7 +98,7 @@ func (a *app) judge(ctx context.Context, w waiting, runs []workflow.Run) error {
 		a.err.Linef("%s.", found)
 	}
 	if found.total() > 0 && a.err.Terminal {
-		a.err.Linef("See them with: %s findings %s", a.name, formatIDs(w.ids))
+		a.err.Linef("See them with: %s findings %s", a.again(), formatIDs(w.ids))
 	}
 	if err := found.gate(w.failOn); err != nil {
 		return err

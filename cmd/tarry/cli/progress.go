@@ -205,7 +205,7 @@ func (p *progress) conclude(ctx context.Context) {
 		p.linef("%s", p.summary())
 	}
 	if len(p.open) > 0 {
-		p.linef("`%s stuck` says what blocked runs need.", p.app.name)
+		p.linef("`%s stuck` says what blocked runs need.", p.app.again())
 	}
 }
 

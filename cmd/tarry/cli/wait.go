@@ -110,7 +110,12 @@ func (a *app) follow(ctx context.Context, w waiting) ([]workflow.Run, error) {
 	err = p.watch(watching)
 	stop(nil)
 	p.live.Draw()
-	<-driven
+	select {
+	case <-driven:
+	case <-time.After(lullTime):
+		p.linef("Letting calls in flight finish, so that no task is lost. Ctrl-C gives up on them.")
+		<-driven
+	}
 	switch {
 	case err == nil:
 		p.conclude(ctx)
@@ -159,11 +164,11 @@ func (a *app) interrupted(p *progress, driven bool) error {
 	}
 	ids, still := formatIDs(p.openIDs()), screen.Count(len(p.open), "run")
 	if !driven {
-		return fmt.Errorf("interrupted, with %s still running.\n  To wait again: %s wait %s\n  To cancel:     %[2]s cancel %[3]s", still, a.name, ids)
+		return fmt.Errorf("interrupted, with %s still running.\n  To wait again: %s wait %s\n  To cancel:     %[2]s cancel %[3]s", still, a.again(), ids)
 	}
 	return fmt.Errorf("interrupted, with %s still running. Nothing was stopped at the vendor.\n"+
 		"  To resume: %s wait --drive %s\n  To cancel: %[2]s cancel %[3]s && %[2]s wait --drive %[3]s\n"+
-		"A running `%[2]s worker` does the same as `wait --drive`.", still, a.name, ids)
+		"A running worker does the same as `wait --drive`.", still, a.again(), ids)
 }
 
 // unserved reports whether an open run is known to have no worker that could take it.
@@ -175,5 +180,5 @@ func unserved(ctx context.Context, client *workflow.Client, run workflow.Run) bo
 }
 
 func (a *app) hintUnserved(linef func(string, ...any), name string, ids []int64) {
-	linef("No worker serves %s now. Start one, or run: %s wait --drive %s", screen.Safe(name), a.name, formatIDs(ids))
+	linef("No worker serves %s now. Start one, or run: %s wait --drive %s", screen.Safe(name), a.again(), formatIDs(ids))
 }

@@ -29,10 +29,13 @@ type tableRow struct {
 
 func newTable(out *screen.Screen, options Options) Writer {
 	header := []string{"RUN", "SEVERITY", "CVSS", "HOST", "PORT", "TITLE", "CVE"}
+	if out.Terminal {
+		header = []string{"RUN", "SEVERITY", "CVSS", "WHERE", "TITLE"} // leaves the title room at 80 columns
+	}
 	if options.Changes {
 		header = slices.Insert(header, 0, "CHANGE")
 	}
-	table := out.Table(header...).Whole("RUN", "SEVERITY", "CVE").Styled("SEVERITY", severityStyle)
+	table := out.Table(header...).Whole("RUN", "SEVERITY").Styled("SEVERITY", severityStyle)
 	return &tableWriter{table: table, terminal: out.Terminal, changes: options.Changes}
 }
 
@@ -51,11 +54,14 @@ func severityStyle(severity string) screen.Style {
 }
 
 func (w *tableWriter) Write(row Row) error {
-	cves := strings.Join(row.CVEs, ",")
-	if n := len(row.CVEs); w.terminal && n > 1 {
-		cves = row.CVEs[0] + " +" + strconv.Itoa(n-1)
+	cells := []string{strconv.FormatInt(row.RunID, 10), string(row.Severity), row.score()}
+	if cves := strings.Join(row.CVEs, ","); !w.terminal {
+		cells = append(cells, row.Host, row.port(), row.Title, cves)
+	} else if cves != "" {
+		cells = append(cells, row.where(), row.Title+" ("+cves+")")
+	} else {
+		cells = append(cells, row.where(), row.Title)
 	}
-	cells := []string{strconv.FormatInt(row.RunID, 10), string(row.Severity), row.score(), row.Host, row.port(), row.Title, cves}
 	if w.changes {
 		cells = slices.Insert(cells, 0, string(row.Change))
 	}
