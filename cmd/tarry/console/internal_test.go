@@ -47,7 +47,7 @@ func TestTimelineKeepsPhasesToScale(t *testing.T) {
 	spans := []workflow.Span{{Phase: "queued", From: at(0), To: at(10)}, {Phase: "polling", From: at(10), To: at(40)}, {Phase: "collecting", From: at(40)}}
 	near, far := &lane{spans: spans, Deadline: at(100)}, &lane{Deadline: at(1000)}
 	draw([]*lane{near, far}, start, at(50))
-	want := []bar{{"queued", "queued for 10m", 0, 10}, {"polling", "polling for 30m", 10, 30}, {"collecting", "collecting for 10m", 40, 10}}
+	want := []bar{{"polling", "polling for 30m", 10, 30}, {"queued", "queued for 10m", 0, 10}, {"collecting", "collecting for 10m", 40, 10}}
 	if !reflect.DeepEqual(near.Bars, want) || near.Mark != 100 || near.Far || near.Took != "50m" || !far.Far {
 		t.Errorf("drew %+v and %+v", near, far)
 	}

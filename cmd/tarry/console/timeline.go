@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -32,7 +33,9 @@ type lane struct {
 
 	// State and Took are written beside the bars.
 	State, Took string
-	Bars        []bar
+	// Bars has the widest first, so that none hides a thin one. Story has their titles in order of time.
+	Bars  []bar
+	Story []string
 	// Deadline, if set, is drawn at Mark, or as an arrow if it is too Far off for the scale.
 	Deadline time.Time
 	Mark     float64
@@ -155,6 +158,10 @@ func draw(lanes []*lane, start, now time.Time) timeline {
 			blocked = blocked || span.Phase == "blocked"
 			l.Took = screen.Span(to.Sub(l.spans[0].From))
 		}
+		for _, b := range l.Bars {
+			l.Story = append(l.Story, b.Title)
+		}
+		slices.SortStableFunc(l.Bars, func(a, b bar) int { return cmp.Compare(b.Width, a.Width) })
 		l.Mark, l.Far = place(l.Deadline), l.Deadline.Sub(start) > length
 	}
 	return timeline{lanes, length, blocked}
