@@ -128,16 +128,20 @@ func (v runView) facts() {
 	}
 }
 
+// section prints the heading of a list that is not empty, and returns what to print of it: for a terminal, its end.
+func section[T any](v runView, heading, noun string, list []T, most int) []T {
+	if len(list) > 0 {
+		v.Linef("\n%s", v.Paint(screen.Bold, heading))
+	}
+	if hidden := len(list) - most; hidden > 0 && v.Terminal {
+		v.Linef("  … %s, which --json has", screen.Count(hidden, "earlier "+noun))
+		return list[hidden:]
+	}
+	return list
+}
+
 func (v runView) history() {
-	events := v.run.History
-	if len(events) == 0 {
-		return
-	}
-	v.Linef("\n%s", v.Paint(screen.Bold, "History"))
-	if hidden := len(events) - longestHistory; hidden > 0 && v.Terminal {
-		v.Linef("  … %s, which --json has", screen.Count(hidden, "earlier event"))
-		events = events[hidden:]
-	}
+	events := section(v, "History", "event", v.run.History, longestHistory)
 	width := 0
 	for _, e := range events {
 		width = max(width, len(v.Time(e.At)))

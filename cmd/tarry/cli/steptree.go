@@ -37,15 +37,7 @@ func stepMark(state string) (string, screen.Style) {
 }
 
 func (v runView) steps() {
-	steps := v.run.Steps
-	if len(steps) == 0 {
-		return
-	}
-	v.Linef("\n%s", v.Paint(screen.Bold, "Steps"))
-	if hidden := len(steps) - longestTimeline; hidden > 0 && v.Terminal {
-		v.Linef("  … %s, which --json has", screen.Count(hidden, "earlier step"))
-		steps = steps[hidden:]
-	}
+	steps := section(v, "Steps", "step", v.run.Steps, longestTimeline)
 	width := 0
 	for _, step := range steps {
 		width = max(width, len([]rune(step.Name)))
