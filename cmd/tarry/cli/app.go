@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -113,7 +112,7 @@ func shellWord(text string) string {
 func (a *app) embed(ctx context.Context, options embedded.Options) (string, error) {
 	server, err := embedded.Open(ctx, options)
 	if err != nil {
-		return "", fmt.Errorf("embedded database: %w", err)
+		return "", err
 	}
 	a.onClose(func() {
 		if err := server.Close(); err != nil {

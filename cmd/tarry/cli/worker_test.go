@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -15,7 +16,9 @@ import (
 	"sync"
 	"testing"
 	"time"
+	"unicode/utf8"
 
+	"github.com/tarry-go/tarry/cmd/tarry/internal/screen"
 	"github.com/tarry-go/tarry/cmd/tarry/internal/simulator"
 	"github.com/tarry-go/tarry/store/pgtest"
 	"github.com/tarry-go/tarry/workflow"
@@ -155,6 +158,37 @@ func TestManyRunsAreCountedNotListed(t *testing.T) {
 	if created, _ := scanner.Scans(); created != 60 || strings.Contains(out, "succeeded in") ||
 		!strings.HasSuffix(out, "60 runs: 60 succeeded\n120 findings: 60 medium, 60 info.\n") {
 		t.Errorf("%d scans:\n%s", created, out)
+	}
+}
+
+func TestTerminalGetsLiveProgressThatFits(t *testing.T) {
+	scanner := setUpHere(t, "")
+	t.Setenv("TERM", "xterm")
+	out := new(transcript)
+	terminal := &screen.Screen{Writer: out, Terminal: true, Width: 60, Now: time.Now}
+	a := &app{name: "tarry", out: terminal, err: terminal}
+	t.Cleanup(a.close)
+	c, configErr := a.catalog()
+	client, err := a.connect(t.Context())
+	if configErr != nil || err != nil {
+		t.Fatal(configErr, err)
+	}
+	ids, err := startScans(t.Context(), client, c.vendors[0], "hang-\x1b[31m"+strings.Repeat("long", 30), "broken.example")
+	if err != nil {
+		t.Fatal(err)
+	}
+	verdict := make(chan error, 1)
+	go func() { verdict <- a.await(t.Context(), waiting{client: client, ids: ids, driver: c}) }()
+	out.await(t, `scan ████░+  40%`)
+	scanner.Release()
+	if err := <-verdict; !errors.Is(err, errBadNews) {
+		t.Errorf("the verdict is %v", err)
+	}
+	out.await(t, `(?s)✗ run 2 .*✓ run 1 |✓ run 1 .*✗ run 2 `)
+	for line := range strings.Lines(regexp.MustCompile(`\r\x1b\[\d+A\x1b\[J`).ReplaceAllString(out.String(), "")) {
+		if line = strings.TrimSuffix(line, "\n"); utf8.RuneCountInString(line) > 60 || screen.Safe(line) != line {
+			t.Errorf("%q", line)
+		}
 	}
 }
 

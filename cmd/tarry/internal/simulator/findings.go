@@ -5,6 +5,7 @@ import (
 	"html/template"
 	"net/http"
 	"slices"
+	"strings"
 )
 
 type finding struct {
@@ -48,7 +49,10 @@ func findings(t *task) []finding {
 		found = append(found, finding{Title: fmt.Sprintf("Port %d is open", port), Severity: "info", Port: port})
 	}
 	for i := range found {
-		found[i].Host = t.target
+		found[i].Host = strings.TrimPrefix(t.target, "worse.")
+		if t.is("worse") {
+			found[i].Severity = "critical"
+		}
 	}
 	return found
 }

@@ -11,6 +11,7 @@
 //	noreport  the report never gets done
 //	clean     nothing is found
 //	escape    the findings' text holds escape codes and formulas
+//	worse     what is found is critical, and the host is the rest of the name
 //	many      a thousand findings more
 package simulator
 
