@@ -163,14 +163,14 @@ func (g *gate) pace(ctx context.Context) error {
 func (g *gate) book(ctx context.Context, limits *store.Account) {
 	burst := limits.RateCount / 20
 	interval := max((limits.RateSpan+rateSlack)/time.Duration(limits.RateCount-burst), time.Microsecond)
-	n := max(1, ratePrefetch/interval)
-	wait, err := g.tenure.store.Reserve(ctx, g.name, n*interval, time.Duration(burst)*interval)
+	n := max(1, int(ratePrefetch/interval))
+	wait, err := g.tenure.store.Reserve(ctx, g.name, time.Duration(n)*interval, time.Duration(burst)*interval)
 	if err != nil {
 		sleep(ctx, 4*gateRecheck)
 		return
 	}
 	now := uptime()
 	for i := range n {
-		g.tokens = append(g.tokens, now+max(0, wait+i*interval))
+		g.tokens = append(g.tokens, now+max(0, wait+time.Duration(i)*interval))
 	}
 }

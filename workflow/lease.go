@@ -1,7 +1,6 @@
 package workflow
 
 import (
-	"context"
 	"sync/atomic"
 	"time"
 
@@ -30,13 +29,6 @@ func (l *lease) renew(asked, length time.Duration) {
 }
 
 func (l *lease) valid() bool { return int64(uptime()) < l.until.Load() }
-
-// await blocks until the lease is valid, and reports whether that came before ctx ended.
-func (l *lease) await(ctx context.Context) bool {
-	for !l.valid() && sleep(ctx, 20*time.Millisecond) {
-	}
-	return ctx.Err() == nil
-}
 
 // keepLease beats until the tenure is over, and ends it if the lease was lost.
 func (t *tenure) keepLease() {
