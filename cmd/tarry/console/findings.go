@@ -36,11 +36,11 @@ type severityCount struct {
 
 func (c *console) tally(ctx context.Context, id int64) (*tally, error) {
 	// Asked first, so that a scan that ends meanwhile is not taken as counted.
-	missing, err := c.client.Missing(ctx, id, vendors.FindingKind)
+	missing, err := c.client.Missing(ctx, vendors.FindingKind, id)
 	if err != nil {
 		return nil, err
 	}
-	counts, err := c.client.CountRecords(ctx, id, vendors.FindingKind)
+	counts, err := c.client.CountRecords(ctx, vendors.FindingKind, id)
 	if err != nil {
 		return nil, err
 	}

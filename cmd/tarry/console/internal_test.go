@@ -43,7 +43,7 @@ func TestSavingAnUntouchedFormChangesNothing(t *testing.T) {
 
 func TestTimelineKeepsPhasesToScale(t *testing.T) {
 	start := time.Unix(1e9, 0)
-	at := func(minutes time.Duration) time.Time { return start.Add(minutes * time.Minute) }
+	at := func(minutes int) time.Time { return start.Add(time.Duration(minutes) * time.Minute) }
 	spans := []workflow.Span{{Phase: "queued", From: at(0), To: at(10)}, {Phase: "polling", From: at(10), To: at(40)}, {Phase: "collecting", From: at(40)}}
 	near, far := &lane{spans: spans, Deadline: at(100)}, &lane{Deadline: at(1000)}
 	draw([]*lane{near, far}, start, at(50))
@@ -75,7 +75,8 @@ func TestASurveySharesOneQueryAndKeepsNobodyWaiting(t *testing.T) {
 			}
 			return asOf
 		}
-		if !after(0, 0, false).IsZero() || !after(0, 0, false).IsZero() || !after(2*time.Second, 1, false).Equal(began) {
+		after(0, 0, false) // this starts the first query, and the next shares it
+		if !after(0, 0, false).IsZero() || !after(2*time.Second, 1, false).Equal(began) {
 			t.Error("the first answer has the wrong age")
 		}
 		after(2*time.Second, 1, false) // it is still resting
