@@ -48,7 +48,15 @@ func (b *batch) add(statement string, args ...any) *pgx.QueuedQuery {
 func (b *batch) send(ctx context.Context, to sender) error {
 	sent := b.Batch
 	b.Batch = pgx.Batch{}
-	return to.SendBatch(ctx, &sent).Close()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	// A query that is cut short makes pgx send a cancel request, which can crash
+	// PgBouncer 1.18. So it gets a moment to finish.
+	patient, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })()
+	return to.SendBatch(patient, &sent).Close()
 }
 
 // run sends the batch on any connection.

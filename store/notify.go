@@ -62,6 +62,7 @@ func (n *notifier) send() {
 }
 
 // Listen calls heard for each notification, until the connection or ctx ends.
+// It returns nil at once where none can arrive.
 func (s *Store) Listen(ctx context.Context, heard func()) error {
 	conn, err := s.pool.Acquire(ctx)
 	if err != nil {
@@ -69,6 +70,13 @@ func (s *Store) Listen(ctx context.Context, heard func()) error {
 	}
 	defer conn.Release()
 	defer conn.Conn().Close(ctx) // so that the pool does not reuse a listening connection
+	// Behind a pooler, LISTEN would stay on a server connection that others then get.
+	var backend uint32
+	b := s.batch()
+	scanInto(b.add(`SELECT pg_backend_pid()`), &backend)
+	if err := b.send(ctx, conn); err != nil || backend != conn.Conn().PgConn().PID() {
+		return err
+	}
 	if _, err := conn.Exec(ctx, "LISTEN "+pgx.Identifier{s.schema}.Sanitize()); err != nil {
 		return err
 	}

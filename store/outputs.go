@@ -104,22 +104,22 @@ records AS (DELETE FROM tarry.records USING run WHERE run_id = $1 AND token <> A
 DELETE FROM tarry.chunks USING run WHERE run_id = $1 AND token <> ALL (named)`
 )
 
-// tree lists the run in $1 and its descendants, except those that a retry has replaced.
+// tree lists the runs in $1 and their descendants, each once, except those that a retry has replaced.
 const tree = `
 WITH RECURSIVE tree(id) AS (
-    SELECT id FROM tarry.runs WHERE id = $1
-    UNION ALL
+    SELECT unnest($1::bigint[])
+    UNION
     SELECT r.id FROM tree JOIN tarry.fanouts f ON f.run_id = tree.id AND f.current
     JOIN tarry.runs r ON r.parent_id = f.run_id AND r.parent_seq = f.seq)`
 
 // Source is one output of records.
 type Source struct{ RunID, Token, Size int64 }
 
-// Sources lists the outputs of one kind in a run and its descendants.
-func (s *Store) Sources(ctx context.Context, run int64, kind string) ([]Source, error) {
+// Sources lists the outputs of one kind in runs and their descendants.
+func (s *Store) Sources(ctx context.Context, runs []int64, kind string) ([]Source, error) {
 	return query[Source](ctx, s.keyed(), tree+`
 		SELECT o.run_id, o.token, o.size FROM tree JOIN tarry.outputs o ON o.run_id = tree.id
-		WHERE o.name = $2 AND NOT o.is_file AND o.size > 0 ORDER BY o.run_id, o.version, o.token`, run, kind)
+		WHERE o.name = $2 AND NOT o.is_file AND o.size > 0 ORDER BY o.run_id, o.version, o.token`, runs, kind)
 }
 
 // Span is some records of a source: those from From up to but not including To.
@@ -135,12 +135,18 @@ func (s *Store) Records(ctx context.Context, spans []Span) ([]Record, error) {
 		column(spans, func(s Span) int64 { return s.From }), column(spans, func(s Span) int64 { return s.To }))
 }
 
-// Missing lists the runs of a tree that have neither children nor an output of the kind.
-func (s *Store) Missing(ctx context.Context, run int64, kind string) ([]Status, error) {
+// Missing lists the runs of some trees that have neither children nor an output of the kind.
+func (s *Store) Missing(ctx context.Context, runs []int64, kind string) ([]Status, error) {
 	return query[Status](ctx, s.keyed(), tree+`,
 		r AS (SELECT r.* FROM tree JOIN tarry.runs r USING (id)
 		      WHERE NOT EXISTS (SELECT FROM tarry.outputs WHERE run_id = r.id AND name = $2 AND NOT is_file)
-		        AND NOT EXISTS (SELECT FROM tarry.fanouts WHERE run_id = r.id AND current))`+statusColumns+` ORDER BY r.id`, run, kind)
+		        AND NOT EXISTS (SELECT FROM tarry.fanouts WHERE run_id = r.id AND current))`+statusColumns+` ORDER BY r.id`, runs, kind)
+}
+
+// Unknown returns those of the ids that are no run's.
+func (s *Store) Unknown(ctx context.Context, ids []int64) ([]struct{ ID int64 }, error) {
+	return query[struct{ ID int64 }](ctx, s.keyed(), `
+		SELECT id FROM unnest($1::bigint[]) u(id) WHERE NOT EXISTS (SELECT FROM tarry.runs WHERE id = u.id)`, ids)
 }
 
 // Count is how many records are of one class.
@@ -149,12 +155,12 @@ type Count struct {
 	N     int64
 }
 
-// CountRecords counts the records of one kind in a run and its descendants.
-func (s *Store) CountRecords(ctx context.Context, run int64, kind string) ([]Count, error) {
+// CountRecords counts the records of one kind in runs and their descendants.
+func (s *Store) CountRecords(ctx context.Context, runs []int64, kind string) ([]Count, error) {
 	return query[Count](ctx, s.keyed(), tree+`
 		SELECT r.class, count(*) FROM tree JOIN tarry.outputs o ON o.run_id = tree.id
 		JOIN tarry.records r ON r.run_id = o.run_id AND r.token = o.token
-		WHERE o.name = $2 AND NOT o.is_file GROUP BY 1`, run, kind)
+		WHERE o.name = $2 AND NOT o.is_file GROUP BY 1`, runs, kind)
 }
 
 // File is a stored file's description and last bytes.

@@ -81,7 +81,9 @@ func (f Filter) where() (string, []any) {
 	add(len(f.Labels) > 0, `r.labels IS NOT NULL AND r.labels @> ?`, f.Labels)
 	add(f.OlderThan > 0, `r.created_at <= tarry.now() - ?::interval`, f.OlderThan)
 	add(f.NewerThan > 0, `r.created_at > tarry.now() - ?::interval`, f.NewerThan)
-	add(f.Parent != 0, `r.parent_id = ?`, f.Parent)
+	// The bounds keep a walk by id from passing every newer run first.
+	add(f.Parent != 0, `r.parent_id = ? AND r.id > ? AND r.id <= (
+		SELECT id FROM tarry.runs WHERE parent_id = ? ORDER BY parent_seq DESC, child_index DESC LIMIT 1)`, f.Parent)
 	add(f.Before != 0, `r.id < ?`, f.Before)
 	return strings.Join(conditions, " AND "), args
 }

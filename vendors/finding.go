@@ -194,18 +194,18 @@ func (e *MissingError) Error() string {
 	return fmt.Sprintf("the findings of %d runs are missing: %s", len(e.Runs), strings.Join(names, ", "))
 }
 
-// Findings returns the findings of a run and its descendants. If they are not
+// Findings returns the findings of runs and their descendants. If they are not
 // all there, the ones that are come first and then a [*MissingError]: a
 // sequence that ends without an error is the whole result.
-func Findings(ctx context.Context, client *workflow.Client, runID int64) iter.Seq2[Finding, error] {
+func Findings(ctx context.Context, client *workflow.Client, runIDs ...int64) iter.Seq2[Finding, error] {
 	return func(yield func(Finding, error) bool) {
 		// Asked first, so that a scan that ends meanwhile is not taken as read.
-		missing, err := client.Missing(ctx, runID, FindingKind)
+		missing, err := client.Missing(ctx, FindingKind, runIDs...)
 		if err != nil {
 			yield(Finding{}, err)
 			return
 		}
-		for record, err := range client.Records(ctx, runID, FindingKind) {
+		for record, err := range client.Records(ctx, FindingKind, runIDs...) {
 			var f Finding
 			if err == nil {
 				err = json.Unmarshal(record.Data, &f)

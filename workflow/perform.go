@@ -33,11 +33,11 @@ func (r *run) suspect(a action) bool {
 func (r *run) perform(a action, l *lane) {
 	defer r.proceed()
 	if r.suspect(a) {
-		if !r.markTrial(true) {
+		if !r.markTrial(a, true) {
 			return
 		}
 		defer func() {
-			if r.OnTrial && !r.isDropped() && r.markTrial(false) {
+			if r.OnTrial && !r.isDropped() && r.markTrial(a, false) {
 				r.cleared |= 1 << (a - firstCall)
 			}
 		}()
@@ -73,9 +73,11 @@ func (r *run) isDropped() bool {
 	return r.activity == dropped
 }
 
-func (r *run) markTrial(on bool) bool {
+func (r *run) markTrial(a action, on bool) bool {
 	t := r.begin()
-	t.OnTrial = on
+	if t.OnTrial = on; !on && a != doFind { // a create that crashes is always followed by a Find that does not
+		t.Crashes = min(t.Crashes, crashesForTrial)
+	}
 	return r.commit(t)
 }
 

@@ -14,11 +14,11 @@ const recordsPage = 1000
 
 var errChanged = errors.New("it was pruned or retried while it was being read")
 
-// Records returns the records of one kind from a run and its descendants, by
+// Records returns the records of one kind from runs and their descendants, by
 // run and then in the order they were emitted. It holds no connection between pages.
-func (c *Client) Records(ctx context.Context, runID int64, kind string) iter.Seq2[Record, error] {
+func (c *Client) Records(ctx context.Context, kind string, runIDs ...int64) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
-		sources, err := c.store.Sources(ctx, runID, kind)
+		sources, err := c.store.Sources(ctx, runIDs, kind)
 		if err != nil {
 			yield(Record{}, err)
 			return
@@ -26,7 +26,7 @@ func (c *Client) Records(ctx context.Context, runID int64, kind string) iter.Seq
 		for spans, size := range pages(sources) {
 			records, err := c.store.Records(ctx, spans)
 			if err == nil && int64(len(records)) != size {
-				err = fmt.Errorf("run %d: %w", runID, errChanged)
+				err = fmt.Errorf("run %d: %w", spans[0].RunID, errChanged)
 			}
 			if err != nil {
 				yield(Record{}, err)
@@ -65,9 +65,9 @@ func pages(sources []store.Source) iter.Seq2[[]store.Span, int64] {
 	}
 }
 
-// CountRecords counts the records of one kind in a run and its descendants, by Class.
-func (c *Client) CountRecords(ctx context.Context, runID int64, kind string) (map[string]int64, error) {
-	counts, err := c.store.CountRecords(ctx, runID, kind)
+// CountRecords counts the records of one kind in runs and their descendants, by Class.
+func (c *Client) CountRecords(ctx context.Context, kind string, runIDs ...int64) (map[string]int64, error) {
+	counts, err := c.store.CountRecords(ctx, runIDs, kind)
 	byClass := make(map[string]int64, len(counts))
 	for _, count := range counts {
 		byClass[count.Class] = count.N
@@ -76,13 +76,15 @@ func (c *Client) CountRecords(ctx context.Context, runID int64, kind string) (ma
 }
 
 // Missing returns the runs that have contributed nothing to [Client.Records]:
-// those in the tree that have no children, and in which no step has emitted or
+// those in the trees that have no children, and in which no step has emitted or
 // declared the kind.
-func (c *Client) Missing(ctx context.Context, runID int64, kind string) ([]Run, error) {
-	if _, err := c.Run(ctx, runID); err != nil {
+func (c *Client) Missing(ctx context.Context, kind string, runIDs ...int64) ([]Run, error) {
+	if unknown, err := c.store.Unknown(ctx, runIDs); err != nil {
 		return nil, err
+	} else if len(unknown) > 0 {
+		return nil, fmt.Errorf("run %d %w", unknown[0].ID, ErrNotFound)
 	}
-	return runsOf(c.store.Missing(ctx, runID, kind))
+	return runsOf(c.store.Missing(ctx, runIDs, kind))
 }
 
 // File is a stored file, open for reading. It needs no closing.

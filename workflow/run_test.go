@@ -122,7 +122,7 @@ func TestOutputsOfAFailedTryDoNotCount(t *testing.T) {
 	r.ok(r.Retry(r.ctx, workflow.RetryOptions{From: "save"}, run.ID))
 	r.ends(run, workflow.Succeeded)
 	n := 0
-	for record, err := range r.Records(r.ctx, run.ID, "finding") {
+	for record, err := range r.Records(r.ctx, "finding", run.ID) {
 		if r.ok(err); bytes.Equal(record.Raw, content[:400]) {
 			n++
 		}

@@ -235,6 +235,9 @@ func (w *Worker) listen(ctx context.Context, own *store.Store) {
 	for ctx.Err() == nil {
 		err := own.Listen(ctx, w.nudge)
 		w.log.Debug("not listening for notifications", zap.Error(err))
+		if err == nil {
+			return
+		}
 		sleep(ctx, time.Second)
 	}
 }

@@ -160,7 +160,7 @@ func (j *judge) checkLeftRunning(ctx context.Context, run workflow.Run, target s
 // checkFindings wants all of a scan's findings once or, from a run that did not succeed, none.
 func (j *judge) checkFindings(ctx context.Context, run workflow.Run, scans []*task) error {
 	var got, want []string
-	for record, err := range j.client.Records(ctx, run.ID, vendors.FindingKind) {
+	for record, err := range j.client.Records(ctx, vendors.FindingKind, run.ID) {
 		var finding vendors.Finding
 		if err := cmp.Or(err, json.Unmarshal(record.Data, &finding)); err != nil {
 			return err

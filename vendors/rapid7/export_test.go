@@ -186,7 +186,7 @@ func BenchmarkExport(b *testing.B) {
 			for b.Loop() {
 				id := rig.Start(host)
 				waitErr := rig.Client.Wait(b.Context(), id)
-				counts, err := rig.Client.CountRecords(b.Context(), id, vendors.FindingKind)
+				counts, err := rig.Client.CountRecords(b.Context(), vendors.FindingKind, id)
 				if err := errors.Join(waitErr, err); err != nil || counts[string(vendors.High)] != int64(findings) {
 					b.Fatalf("findings %v, and %v", counts, err)
 				}

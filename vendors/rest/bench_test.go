@@ -117,7 +117,7 @@ func BenchmarkGigabyteExport(b *testing.B) {
 		out.Flush()
 	}
 	throughWorker(b, instant(export, text("%PDF-report")), 200, func(client *workflow.Client, id int64) {
-		counts, err := client.CountRecords(b.Context(), id, vendors.FindingKind)
+		counts, err := client.CountRecords(b.Context(), vendors.FindingKind, id)
 		ok(b, err)
 		same(b, "findings", counts, map[string]int64{"high": count})
 	})

@@ -113,7 +113,7 @@ func BenchmarkExport(b *testing.B) {
 				if err := rig.Client.Wait(b.Context(), id); err != nil {
 					b.Fatal(err)
 				}
-				counts, err := rig.Client.CountRecords(b.Context(), id, vendors.FindingKind)
+				counts, err := rig.Client.CountRecords(b.Context(), vendors.FindingKind, id)
 				if err != nil || counts[string(vendors.High)] != int64(findings) {
 					b.Fatalf("stored %v of %d findings: %v", counts, findings, err)
 				}

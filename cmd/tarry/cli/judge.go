@@ -120,11 +120,11 @@ func countFindings(ctx context.Context, client *workflow.Client, ids []int64) (f
 	group.SetLimit(4)
 	for _, id := range ids {
 		group.Go(func() error {
-			lacking, err := client.Missing(ctx, id, vendors.FindingKind)
+			lacking, err := client.Missing(ctx, vendors.FindingKind, id)
 			if err != nil {
 				return err
 			}
-			counts, err := client.CountRecords(ctx, id, vendors.FindingKind)
+			counts, err := client.CountRecords(ctx, vendors.FindingKind, id)
 			mu.Lock()
 			defer mu.Unlock()
 			missing = append(missing, lacking...)
