@@ -234,47 +234,21 @@ func (l *listing) baseline(ctx context.Context, notes *screen.Screen) (map[strin
 	return earlier, nil
 }
 
-// eachFinding visits the findings of runs and their descendants once each, and returns the scans that delivered none.
+// eachFinding visits the findings of runs and their descendants, and returns the scans that delivered none.
 func eachFinding(ctx context.Context, client *workflow.Client, ids []int64, visit func(vendors.Finding) error) (missing []workflow.Run, err error) {
-	if ids, err = outermost(ctx, client, ids); err != nil {
+	if _, err := findRuns(ctx, client, ids); err != nil {
 		return nil, err
 	}
-	for _, id := range ids {
-		for found, err := range vendors.Findings(ctx, client, id) {
-			if err == nil {
-				err = visit(found)
-			}
-			if lack, ok := errors.AsType[*vendors.MissingError](err); ok {
-				missing = append(missing, lack.Runs...)
-			} else if err != nil {
-				return nil, err
-			}
+	for found, err := range vendors.Findings(ctx, client, ids...) {
+		if lack, ok := errors.AsType[*vendors.MissingError](err); ok {
+			return lack.Runs, nil
 		}
-	}
-	return missing, nil
-}
-
-// outermost drops the runs that descend from others among them. It fails for a run that does not exist.
-func outermost(ctx context.Context, client *workflow.Client, ids []int64) ([]int64, error) {
-	parents := map[int64]int64{}
-	for next := ids; len(next) > 0; {
-		runs, err := findRuns(ctx, client, next)
+		if err == nil {
+			err = visit(found)
+		}
 		if err != nil {
 			return nil, err
 		}
-		next = nil
-		for _, run := range runs {
-			if run.ParentID != nil {
-				parents[run.ID], next = *run.ParentID, append(next, *run.ParentID)
-			}
-		}
-		next = slices.Compact(slices.Sorted(slices.Values(next)))
 	}
-	sorted := slices.Sorted(slices.Values(ids))
-	return slices.DeleteFunc(slices.Clone(ids), func(id int64) (covered bool) {
-		for id = parents[id]; id != 0 && !covered; id = parents[id] {
-			_, covered = slices.BinarySearch(sorted, id)
-		}
-		return covered
-	}), nil
+	return nil, nil
 }

@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/tarry-go/tarry/cmd/tarry/internal/screen"
 	"github.com/tarry-go/tarry/vendors"
@@ -87,9 +85,6 @@ func (a *app) judge(ctx context.Context, w waiting, runs []workflow.Run) error {
 	if slices.ContainsFunc(runs, func(run workflow.Run) bool { return run.State != workflow.Succeeded }) {
 		verdict = errBadNews
 	}
-	if w.failOn == "" && len(runs) > fewRuns {
-		return verdict
-	}
 	found, missing, err := countFindings(ctx, w.client, w.ids)
 	if err != nil {
 		return err
@@ -111,30 +106,14 @@ func (a *app) judge(ctx context.Context, w waiting, runs []workflow.Run) error {
 
 // countFindings counts those of the runs and their descendants, and lists the scans that delivered none.
 func countFindings(ctx context.Context, client *workflow.Client, ids []int64) (found tally, missing []workflow.Run, err error) {
-	if ids, err = outermost(ctx, client, ids); err != nil {
+	if missing, err = client.Missing(ctx, vendors.FindingKind, ids...); err != nil {
 		return nil, nil, err
 	}
+	counts, err := client.CountRecords(ctx, vendors.FindingKind, ids...)
 	found = tally{}
-	var mu sync.Mutex
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(4)
-	for _, id := range ids {
-		group.Go(func() error {
-			lacking, err := client.Missing(ctx, vendors.FindingKind, id)
-			if err != nil {
-				return err
-			}
-			counts, err := client.CountRecords(ctx, vendors.FindingKind, id)
-			mu.Lock()
-			defer mu.Unlock()
-			missing = append(missing, lacking...)
-			for class, n := range counts {
-				found[vendors.Severity(class)] += n
-			}
-			return err
-		})
+	for class, n := range counts {
+		found[vendors.Severity(class)] = n
 	}
-	err = group.Wait()
 	return found, missing, err
 }
 
