@@ -72,6 +72,8 @@ type Client struct {
 	fixed   *credentials
 	logins  *logins // nil if there is no Login
 
+	sightings *sightings
+
 	pooled, once, foreign *resty.Client
 }
 
@@ -106,6 +108,8 @@ func NewClient(config Config, protocol Protocol) (*Client, error) {
 		pooled:  newResty(own, config.RequestTimeout, true),
 		once:    newResty(own, config.RequestTimeout, false),
 		foreign: newResty(foreign, config.RequestTimeout, false),
+
+		sightings: &sightings{},
 	}
 	if c.HoldsSecret(base.EscapedPath()) {
 		return nil, BadKey("url", "must not hold a credential, because it is stored")
@@ -171,13 +175,18 @@ func (c *Client) JSON(ctx context.Context, request Request, out any) error {
 	return nil
 }
 
-// Download is a reply that is read as a stream. Reading fails if the body is
-// cut short, or the vendor is silent for the request timeout. It must be closed.
+// Download is a reply that is read as a stream. Reading fails if the body ends
+// before its length or its last chunk, or the vendor is silent for the request
+// timeout. It must be closed.
 type Download struct {
 	io.ReadCloser
 	Header http.Header
 	// URL is where the body came from, after redirects. It may hold secrets.
 	URL *url.URL
+	// Head is the first 32 KiB or more, or all of a shorter body. Reading begins with it.
+	Head []byte
+
+	unframed bool
 }
 
 // Open is like [Client.Do] for a reply of any size and duration. It also

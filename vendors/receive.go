@@ -52,6 +52,9 @@ func (x *exchange) receive(response *http.Response, limit *timeLimit) error {
 		}{io.MultiReader(bytes.NewReader(head), source), source},
 		Header: response.Header,
 		URL:    response.Request.URL,
+		Head:   head,
+
+		unframed: isUnframed(response),
 	}
 	return nil
 }
@@ -124,7 +127,7 @@ func (b *body) Read(p []byte) (int, error) {
 		return n, err
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		// Not wrapped: readers such as io.ReadFull use that error for an ordinary end.
-		err = errors.New("the reply was cut short")
+		err = errCutShort
 	default:
 		err = b.limit.explain(err)
 	}

@@ -20,8 +20,12 @@ const sniffSize = 512
 // SaveReport stores r as the run's report, with secrets masked. An empty
 // report is an error. If the content type is empty or says nothing, it is
 // taken from the first bytes.
+//
+// Give it a [*Download] unwrapped: it then also catches a report that is cut
+// short by a server which sends neither a length nor chunks, at times by
+// returning an error so that the step fetches it once more.
 func (c *Client) SaveReport(ctx context.Context, contentType string, r io.Reader) error {
-	report := bufio.NewReaderSize(c.secrets.reader(r), sniffSize)
+	report := bufio.NewReaderSize(c.secrets.reader(c.checked(ctx, r)), sniffSize)
 	head, err := report.Peek(sniffSize)
 	switch {
 	case err != nil && !errors.Is(err, io.EOF):

@@ -1,7 +1,6 @@
 package qualys
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -167,15 +166,13 @@ func (s *Scanner) saveReport(ctx context.Context, request vendors.Request, forma
 		return err
 	}
 	defer download.Close()
-	report := bufio.NewReader(download)
-	head, _ := report.Peek(report.Size()) // an error comes again with the next read
-	if answer, ok := parseReturn(head); ok {
+	if answer, ok := parseReturn(download.Head); ok {
 		return &apiError{text: answer.Text}
 	}
-	if format != "html" && strings.HasPrefix(http.DetectContentType(head), "text/html") {
+	if format != "html" && strings.HasPrefix(http.DetectContentType(download.Head), "text/html") {
 		return fmt.Errorf("the download is a web page, not the %s report", format)
 	}
-	return s.client.SaveReport(ctx, contentTypes[format], report)
+	return s.client.SaveReport(ctx, contentTypes[format], download)
 }
 
 // deleteReport frees the user's report storage of a report that is stored here.

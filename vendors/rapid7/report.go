@@ -1,7 +1,6 @@
 package rapid7
 
 import (
-	"bufio"
 	"bytes"
 	"compress/gzip"
 	"context"
@@ -224,16 +223,11 @@ func (g generation) download(ctx context.Context, scan *vendors.Scan, id string)
 }
 
 // unpack returns the content of a download, which is usually gzip and has no header to say so.
-func unpack(r io.Reader) (io.Reader, error) {
-	buffered := bufio.NewReader(r)
-	head, err := buffered.Peek(2)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
+func unpack(download *vendors.Download) (io.Reader, error) {
+	if !bytes.HasPrefix(download.Head, []byte{0x1f, 0x8b}) {
+		return download, nil
 	}
-	if !bytes.Equal(head, []byte{0x1f, 0x8b}) {
-		return buffered, nil
-	}
-	content, err := gzip.NewReader(buffered)
+	content, err := gzip.NewReader(download)
 	return &unpacked{content, vendors.MaxDownloadSize}, err
 }
 

@@ -1,7 +1,6 @@
 package tenable
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -136,11 +135,9 @@ func (s *Scanner) collectReport(ctx context.Context, scan *vendors.Scan, file st
 		return err
 	}
 	defer download.Close()
-	report := bufio.NewReader(download)
-	head, _ := report.Peek(512) // an error comes again with the next read
-	if bytes.HasPrefix(head, []byte("{")) || format != "html" && strings.HasPrefix(http.DetectContentType(head), "text/html") {
+	if head := download.Head; bytes.HasPrefix(head, []byte("{")) || format != "html" && strings.HasPrefix(http.DetectContentType(head), "text/html") {
 		return fmt.Errorf("the download is a message or a web page, not the %s report", format)
 	}
 	scan.SetID(idReportOf, scan.IDs[idConfig])
-	return s.client.SaveReport(ctx, contentTypes[format], report)
+	return s.client.SaveReport(ctx, contentTypes[format], download)
 }

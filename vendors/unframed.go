@@ -1,0 +1,109 @@
+package vendors
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync"
+
+	"github.com/tarry-go/tarry/workflow"
+)
+
+const (
+	// tailSize reaches back to a ZIP's last record, which a comment of 64 KiB may follow.
+	tailSize = 65<<10 + 22
+	// pdfTailSize is how far from the end readers of PDF look for its mark.
+	pdfTailSize = 1024
+	// mostSightings bounds the memory for runs that never come back.
+	mostSightings = 10_000
+)
+
+var (
+	errCutShort    = errors.New("the reply was cut short")
+	errUnconfirmed = errors.New("the report came with neither a length nor chunks, so it is fetched again to be sure that it is whole")
+)
+
+// isUnframed reports whether only the end of the connection marks the end of a
+// body, so that HTTP cannot tell one that is cut short. Gzip has an end of its own.
+func isUnframed(response *http.Response) bool {
+	return response.ContentLength < 0 && len(response.TransferEncoding) == 0 && !response.Uncompressed && response.ProtoMajor == 1
+}
+
+// sighting is the size at which a run's unframed report has ended.
+type sighting struct{ run, size int64 }
+
+type sightings struct {
+	mu   sync.Mutex
+	seen map[sighting]bool
+}
+
+// again notes a sighting, and reports whether it is the second.
+func (s *sightings) again(one sighting) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.seen[one] {
+		delete(s.seen, one)
+		return true
+	}
+	if s.seen == nil || len(s.seen) >= mostSightings {
+		s.seen = map[sighting]bool{}
+	}
+	s.seen[one] = true
+	return false
+}
+
+// unframedReport reads an unframed download, and ends cleanly only if it is
+// whole: a PDF or a ZIP has its closing mark, and anything else has ended at
+// the same size before.
+type unframedReport struct {
+	download  *Download
+	sightings *sightings
+	sighting  sighting
+	tail      []byte
+	end       error
+}
+
+// checked returns r with a check of its end, if it is a download that needs one.
+func (c *Client) checked(ctx context.Context, r io.Reader) io.Reader {
+	if download, ok := r.(*Download); ok && download.unframed {
+		return &unframedReport{download: download, sightings: c.sightings, sighting: sighting{run: workflow.Current(ctx).RunID}}
+	}
+	return r
+}
+
+func (r *unframedReport) Read(p []byte) (int, error) {
+	if r.end != nil {
+		return 0, r.end
+	}
+	n, err := r.download.Read(p)
+	r.sighting.size += int64(n)
+	if r.tail = append(r.tail, p[:n]...); len(r.tail) > 2*tailSize {
+		r.tail = append(r.tail[:0], last(r.tail, tailSize)...)
+	}
+	if r.end = err; err == io.EOF { //nolint:errorlint // only io.EOF itself is a clean end
+		r.end = r.verdict()
+	}
+	return n, r.end
+}
+
+func (r *unframedReport) verdict() error {
+	var whole bool
+	switch head := r.download.Head; {
+	case bytes.HasPrefix(head, []byte("%PDF-")):
+		whole = bytes.Contains(last(r.tail, pdfTailSize), []byte("%%EOF"))
+	case bytes.HasPrefix(head, []byte("PK\x03\x04")):
+		whole = bytes.Contains(last(r.tail, tailSize), []byte("PK\x05\x06"))
+	case !r.sightings.again(r.sighting):
+		return errUnconfirmed
+	default:
+		whole = true
+	}
+	if !whole {
+		return errCutShort
+	}
+	return io.EOF
+}
+
+func last(b []byte, n int) []byte { return b[max(0, len(b)-n):] }
