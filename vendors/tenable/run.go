@@ -52,8 +52,11 @@ func (s *Scanner) launch(ctx context.Context, scan *vendors.Scan, _ string) (str
 	switch first, err := s.firstRun(ctx, scan.IDs[idConfig]); {
 	case vendors.NotFound(err) || first.ended():
 		return notLaunched, nil
-	case err != nil || first.UUID != "": // an earlier launch may have come through after all
-		return first.UUID, workflow.Refused(err)
+	case err != nil:
+		return "", workflow.Refused(err)
+	case first.UUID != "": // an earlier launch has come through after all
+		scan.SetID(idRun, first.UUID)
+		return first.UUID, nil
 	}
 	var reply struct {
 		UUID string `json:"scan_uuid"`
@@ -62,10 +65,13 @@ func (s *Scanner) launch(ctx context.Context, scan *vendors.Scan, _ string) (str
 	switch {
 	case vendors.StatusCode(err) == http.StatusForbidden:
 		return "", workflow.Permanent(err)
-	case err == nil && reply.UUID == "":
+	case err != nil:
+		return "", err
+	case reply.UUID == "":
 		return "", errors.New("the reply to the launch has no scan_uuid")
 	}
-	return reply.UUID, err
+	scan.SetID(idRun, reply.UUID) // now, as a run that fails is never collected
+	return reply.UUID, nil
 }
 
 // renewIfSpent sends a run that has launched nothing back for a new configuration.
@@ -76,8 +82,12 @@ func renewIfSpent(scan vendors.Scan) workflow.Move {
 	return workflow.Next()
 }
 
+// findLaunch answers as launch would have: a run that the state already names is an earlier try's.
 func (s *Scanner) findLaunch(ctx context.Context, scan vendors.Scan, _ string) (string, bool, error) {
 	first, err := s.firstRun(ctx, scan.IDs[idConfig])
+	if first.ended() && first.UUID == scan.IDs[idRun] {
+		return notLaunched, true, nil
+	}
 	return first.UUID, first.UUID != "", unlessNotFound(err)
 }
 

@@ -173,6 +173,37 @@ func TestRetryScansAgain(t *testing.T) {
 	})
 }
 
+func TestARetryThatIsCutShortDoesNotAdoptTheEarlierRun(t *testing.T) {
+	for from, plan := range map[string]vendortest.Plan{"scan/launch": usual, "": {Ending: vendortest.Fails}} {
+		t.Run("from "+from, func(t *testing.T) {
+			both(t, plan, func(t *testing.T, f *fake) {
+				s := f.scanner(t, func(c *Config) { c.KeepScans = true })
+				rig := vendortest.NewRig(t, s)
+				id := rig.Scan(oneHost).ID
+				// The worker dies at the launch's first look at the configuration.
+				asked := make(chan struct{})
+				route := map[bool]string{false: "GET /scans/{id}/history", true: "GET /scans/{id}"}[f.nessus]
+				f.with(func() {
+					f.plan = usual
+					f.instead[route] = func(_ http.ResponseWriter, r *http.Request) bool {
+						delete(f.instead, route)
+						close(asked)
+						<-r.Context().Done()
+						return true
+					}
+				})
+				equal(t, "retry", rig.Client.Retry(t.Context(), workflow.RetryOptions{From: from}, id), nil)
+				<-asked
+				rig.Crash(s)
+				o := rig.Wait(id)
+				succeeded(t, o)
+				equal(t, "launches", f.Ledger().Scans, 2)
+				equal(t, "findings of the first run", o.Findings[0].Title == "Run 102", false)
+			})
+		})
+	}
+}
+
 func TestAConfigurationThatNeverRanIsDeleted(t *testing.T) {
 	both(t, usual, func(t *testing.T, f *fake) {
 		f.say("POST /scans/{id}/launch", 1, http.StatusForbidden, `{"error":"Scan is disabled"}`)

@@ -54,6 +54,19 @@ func (s *Scanner) noteNext(ctx context.Context, scan *vendors.Scan, c component)
 	return err
 }
 
+// notePast keeps a retry from finding a scan that the run has already had.
+func (c component) notePast(scan *vendors.Scan, id number) { scan.SetID(c.next(), (id + 1).String()) }
+
+// record keeps the id of the run's finished scan.
+func (c component) record(_ context.Context, scan *vendors.Scan, id string) error {
+	n, err := parseNumber(id)
+	if err == nil {
+		scan.SetID(string(c), id)
+		c.notePast(scan, n)
+	}
+	return err
+}
+
 // aim is what a scan is known to be of.
 type aim int
 
@@ -132,7 +145,7 @@ func (s *Scanner) actOnOurs(ctx context.Context, scan vendors.Scan, c component,
 // task returns the calls that a crawl and an active scan have in common.
 func (s *Scanner) task(c component, form func(vendors.Scan) url.Values) vendors.Task {
 	t := componentTask{s, c, form}
-	return vendors.Task{Create: t.start, Find: t.find, Poll: t.poll, Cancel: t.stop}
+	return vendors.Task{Create: t.start, Find: t.find, Poll: t.poll, Collect: c.record, Cancel: t.stop}
 }
 
 type componentTask struct {
@@ -155,6 +168,7 @@ func (t componentTask) start(ctx context.Context, scan *vendors.Scan, _ string) 
 	if err != nil {
 		return "", err
 	}
+	t.notePast(scan, id)
 	return id.String(), nil
 }
 

@@ -96,6 +96,27 @@ func TestLostStartBesideAnotherOfTheTargetBlocks(t *testing.T) {
 	}
 }
 
+func TestRetryDoesNotFindTheEarlierTrysScan(t *testing.T) {
+	for name, started := range map[string]bool{"a start that was lost": false, "a reply that was lost": true} {
+		t.Run(name, func(t *testing.T) {
+			f, rig := setUp(t, usual)
+			f.with(func() { f.sendsNone = true })
+			outcome := rig.Scan(shop)
+			wantFailure(t, outcome, "sent no request")
+			f.with(func() { f.sendsNone = false })
+			f.once("context/view/includeRegexs", "ascan/action/scan", func(_ http.ResponseWriter, params url.Values) bool {
+				if started {
+					f.start("ascan", params)
+				}
+				panic(http.ErrAbortHandler)
+			})
+			if outcome = rig.Retry(outcome.ID, ""); outcome.State != workflow.Succeeded || f.Ledger().Scans != 2 {
+				t.Errorf("the run is %s (%s), after %d scans", outcome.State, outcome.Error, f.Ledger().Scans)
+			}
+		})
+	}
+}
+
 func TestTargetThatIsDownFailsThoughTheSiteTreeHasIt(t *testing.T) {
 	f, rig := setUp(t, vendortest.Plan{Ending: vendortest.ScansNothing, Findings: 1})
 	f.with(func() { f.tree = append(f.tree, target) })

@@ -16,7 +16,9 @@ func (s *Scanner) crawlStep() vendors.Step {
 	// the domains that ZAP counts as always in scope.
 	task := s.task(spider, func(vendors.Scan) url.Values { return url.Values{"subtreeOnly": {"true"}} })
 	task.Collect = func(ctx context.Context, scan *vendors.Scan, id string) error {
-		scan.SetID(string(spider), id)
+		if err := spider.record(ctx, scan, id); err != nil {
+			return err
+		}
 		return s.noteNext(ctx, scan, ascan)
 	}
 	return steps.Remote("crawl", task)
@@ -50,10 +52,6 @@ func (s *Scanner) attackStep() vendors.Step {
 		}
 		return form
 	})
-	task.Collect = func(_ context.Context, scan *vendors.Scan, id string) error {
-		scan.SetID(string(ascan), id)
-		return nil
-	}
 	return steps.Remote("attack", task)
 }
 
