@@ -21,8 +21,12 @@ import (
 )
 
 const (
+	codeInternal    = 999
+	codeConflict    = 1920
 	codeConcurrency = 1960
 	codeRate        = 1965
+	codeInProgress  = 1981
+	codeMaintenance = 1999
 	// Hundreds of codes: faults in the request, and in the account.
 	codesOfRequest = 19
 	codesOfAccount = 20
@@ -78,11 +82,16 @@ func (e *apiError) Error() string {
 	return fmt.Sprintf("Qualys error %d: %s", e.code, e.text)
 }
 
+// passing reports whether the same request may well succeed later.
+func (e *apiError) passing() bool {
+	return e.status >= http.StatusInternalServerError || e.code == codeInProgress || e.code == codeMaintenance
+}
+
 // declined reports whether err is an answer of Qualys's, as opposed to a wait or an outage.
 func declined(err error) bool {
 	_, throttled := workflow.IsThrottled(err)
 	api, ok := errors.AsType[*apiError](err)
-	return !throttled && (ok && api.status < http.StatusInternalServerError || vendors.StatusCode(err)/100 == 4)
+	return !throttled && (ok && !api.passing() || vendors.StatusCode(err)/100 == 4)
 }
 
 func newDecoder(r io.Reader) *xml.Decoder {
@@ -120,7 +129,7 @@ func parseReturn(body []byte) (r simpleReturn, ok bool) {
 func inspect(reply *vendors.Reply) error {
 	answer, _ := parseReturn(reply.Body)
 	code, _ := strconv.Atoi(string(answer.Code))
-	var err error = &apiError{code, cmp.Or(answer.Text, text(reply.Excerpt())), reply.Status}
+	err := &apiError{code, cmp.Or(answer.Text, text(reply.Excerpt())), reply.Status}
 	switch {
 	case code == codeRate || code == codeConcurrency || code == 0 && reply.Status == http.StatusConflict:
 		// A block for concurrency names no wait, and the call backs off.
@@ -130,8 +139,10 @@ func inspect(reply *vendors.Reply) error {
 		return workflow.Throttled(err, 0)
 	case code == 0 || reply.Status == http.StatusTooManyRequests:
 		return nil
-	case reply.Status >= http.StatusInternalServerError:
+	case err.passing() || code == codeInternal: // whatever the status, a write may have taken effect
 		return err
+	case code == codeConflict:
+		return workflow.Refused(err)
 	case code/100 == codesOfAccount || reply.Status == http.StatusUnauthorized || reply.Status == http.StatusForbidden:
 		return fmt.Errorf("%w: %w", vendors.ErrDenied, err)
 	case code/100 == codesOfRequest || reply.Status == http.StatusBadRequest:

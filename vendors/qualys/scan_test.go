@@ -68,6 +68,10 @@ func TestWhatRepliesMean(t *testing.T) {
 		"the same, with 200": {200, nil, "\ufeff\n" + coded(1905, "Bad"), "refused, permanent"},
 		"expired account":    {200, nil, coded(2001, "Expired"), "refused"},
 		"an unknown code":    {200, nil, coded(999, "Internal error"), "unknown"},
+		"internal, with 400": {400, nil, coded(999, "Internal error"), "unknown"},
+		"being processed":    {202, nil, coded(1981, "Try again later"), "unknown"},
+		"maintenance":        {200, nil, coded(1999, "Maintenance"), "unknown"},
+		"a conflict":         {409, nil, coded(1920, "Blocked"), "refused"},
 		"a code with 500":    {500, nil, coded(1905, "Bad"), "unknown"},
 	} {
 		err := inspect(client.Reply(c.status, c.header, []byte(c.body)))
@@ -102,6 +106,7 @@ func TestPassingErrorsAtEveryCall(t *testing.T) {
 		body   string
 	}{
 		"409 with no wait": {http.StatusConflict, coded(1960, "Too many at once")},
+		"being processed":  {http.StatusAccepted, coded(1981, "Try again later")},
 		"a page with 200":  {http.StatusOK, "<html><body>Maintenance</body></html>"},
 	} {
 		t.Run(name, func(t *testing.T) {
