@@ -66,7 +66,9 @@ func (c *compiler) prepare(s *Scanner, resources []Resource) (list []vendors.Ste
 
 // record makes a task's id a placeholder for later calls.
 func (t *task) record(_ context.Context, scan *vendors.Scan, id string) error {
-	remember(scan, t.name, t.about(*scan, id).id)
+	made := t.about(*scan, id).id
+	remember(scan, t.name, made)
+	t.noteMade(scan, made)
 	return nil
 }
 

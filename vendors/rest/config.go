@@ -219,6 +219,9 @@ type Pages struct {
 	Param string `yaml:"param"`
 	// Next is the path of the cursor or link. Without it, a link is taken from the Link header.
 	Next string `yaml:"next"`
+	// TrustNext takes a first page without Next for the last, even if it is
+	// full or shows other signs of more.
+	TrustNext bool `yaml:"trust_next"`
 	// First is the first number or offset. Nil means 1 for a number, and 0 for an offset.
 	First *int `yaml:"first"`
 }

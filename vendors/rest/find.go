@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -79,6 +80,9 @@ func (t *task) find(ctx context.Context, scan vendors.Scan, key string) (id stri
 		if err != nil {
 			return err
 		}
+		if t.isEarlier(scan, given) {
+			return nil
+		}
 		id = t.adopt(given)
 		return errFound
 	}
@@ -94,6 +98,18 @@ func (t *task) find(ctx context.Context, scan vendors.Scan, key string) (id stri
 		return "", false, err
 	}
 	return "", false, doubt
+}
+
+// noteMade records a task that a find without {key} would see again after a retry.
+func (t *task) noteMade(scan *vendors.Scan, id value) {
+	if t.finder != nil && !t.finder.holds("key") && !t.isEarlier(*scan, id) {
+		scan.SetID(t.name+madeSuffix, strings.TrimSpace(scan.IDs[t.name+madeSuffix]+" "+url.QueryEscape(id.text)))
+	}
+}
+
+// isEarlier reports whether an earlier try of the run made the task.
+func (t *task) isEarlier(scan vendors.Scan, id value) bool {
+	return slices.Contains(strings.Fields(scan.IDs[t.name+madeSuffix]), url.QueryEscape(id.text))
 }
 
 // findOne asks for a single task, of which a 404 or a null says that there is none.

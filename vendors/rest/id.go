@@ -18,6 +18,8 @@ const (
 	// typeSuffix names the entry in [vendors.Scan.IDs] which says that an id
 	// that looks like a number is a string.
 	typeSuffix = ".type"
+	// madeSuffix names the entry that lists the ids of all the run's tasks of one kind.
+	madeSuffix = ".made"
 )
 
 func storedID(text string) string {

@@ -33,13 +33,15 @@ type list struct {
 	by                 Paging // empty for a single page
 	first              int
 	nullIsEmpty        bool
+	trusted            bool // next is known to be right
+	firstAssumed       bool // numbers start at 1 only by default
 }
 
 func (c *compiler) list(key string, from Call, pages *Pages, own []string) list {
 	if pages == nil {
 		return list{call: c.call(key, from, own)}
 	}
-	l := list{call: c.call(key, from, slices.Concat(own, []string{"page"})), by: pages.By, next: c.path(key+".pages.next", pages.Next)}
+	l := list{call: c.call(key, from, slices.Concat(own, []string{"page"})), by: pages.By, next: c.path(key+".pages.next", pages.Next), trusted: pages.TrustNext}
 	counted := l.by == ByNumber || l.by == ByOffset
 	switch key += ".pages"; {
 	case !counted && l.by != ByCursor && l.by != ByLink:
@@ -52,13 +54,15 @@ func (c *compiler) list(key string, from Call, pages *Pages, own []string) list 
 		c.fail(key+".next", "is required: the path of the next cursor in the reply")
 	case counted && pages.Next != "":
 		c.fail(key+".next", "is for pages by cursor or link")
+	case counted && pages.TrustNext:
+		c.fail(key+".trust_next", "is for pages by cursor or link")
 	case !counted && pages.First != nil:
 		c.fail(key+".first", "is for pages by number or offset")
 	}
 	if pages.First != nil {
 		l.first = *pages.First
 	} else if l.by == ByNumber {
-		l.first = 1
+		l.first, l.firstAssumed = 1, true
 	}
 	later := *l.call
 	if l.later = &later; pages.Param != "" {
@@ -77,6 +81,7 @@ type page struct {
 	digest uint64 // of its items
 	total  int    // -1 if not asked for
 	next   value  // a cursor or link, or empty
+	doc    string // the reply without its items
 }
 
 // each passes on every item of every page. It returns nil only if that was the whole list.
@@ -104,7 +109,7 @@ func (s *Scanner) each(ctx context.Context, l *list, v values, use func(item str
 		case last && count < total:
 			return fmt.Errorf("the vendor sent %d items of the %d that it counts at %q", count, total, l.total.text)
 		case last:
-			return nil
+			return l.doubtFirstNumber(p.doc, count)
 		case n == maxPages:
 			return workflow.Permanent(fmt.Errorf("the list is over the limit of %d pages", maxPages))
 		}
@@ -151,6 +156,7 @@ func (s *Scanner) page(ctx context.Context, l *list, request vendors.Request, n 
 		}
 	}
 	doc := string(envelope)
+	p.doc = doc
 	total, hasTotal := number(l.total.in(doc))
 	switch {
 	case errors.Is(err, vendors.ErrNullItems) && (l.nullIsEmpty || n > 1 || hasTotal && total == 0):
@@ -164,9 +170,13 @@ func (s *Scanner) page(ctx context.Context, l *list, request vendors.Request, n 
 	} else if l.total.isSet() && n == 1 {
 		return p, workflow.Permanent(fmt.Errorf("the reply has no total at %q", l.total.text))
 	}
-	p.next, err = l.nextOf(doc, download)
+	if p.next, err = l.nextOf(doc, download); err == nil && n == 1 && p.next.text == "" {
+		err = l.doubtOnlyPage(request, doc, p.count, nextLink.MatchString(links(download)))
+	}
 	return p, err
 }
+
+func links(download *vendors.Download) string { return strings.Join(download.Header["Link"], ",") }
 
 func (l *list) nextOf(doc string, download *vendors.Download) (value, error) {
 	given := l.next.in(doc)
@@ -177,7 +187,7 @@ func (l *list) nextOf(doc string, download *vendors.Download) (value, error) {
 	if given.Type != gjson.False {
 		next.text, _ = scalar(given)
 	}
-	match := nextLink.FindStringSubmatch(strings.Join(download.Header["Link"], ","))
+	match := nextLink.FindStringSubmatch(links(download))
 	switch {
 	case l.by == "" && match != nil:
 		return value{}, workflow.Permanent(errors.New("the reply is only the first page, says its Link header: add pages: {by: link}"))

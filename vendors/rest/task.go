@@ -109,6 +109,7 @@ func (t *task) create(ctx context.Context, scan *vendors.Scan, key string) (stri
 		return "", err
 	}
 	rememberType(scan, t.name, id)
+	t.noteMade(scan, id)
 	return t.adopt(id), nil
 }
 

@@ -1,0 +1,119 @@
+package rest_test
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/tarry-go/tarry/vendors"
+	"github.com/tarry-go/tarry/vendors/vendortest"
+	"github.com/tarry-go/tarry/workflow"
+)
+
+func TestFirstPageThatMayNotBeTheLast(t *testing.T) {
+	const cursor = `pages: {by: cursor, param: c, next: meta.nxt}`
+	// What a reply has beside its two findings, and what the run's error then says.
+	for config, replies := range map[string]map[string]string{
+		cursor + `, query: {rest: "{target}", limit: "3"}`: {
+			`"meta":{"next_cursor":"x"}`:        `by its "meta.next_cursor"`,
+			`"cursor":7`:                        `by its "cursor"`,
+			`"hasMore":true`:                    `by its "hasMore"`,
+			`"total_count":5`:                   `by its "total_count"`,
+			`"meta":{"per_page":2}`:             `by its "meta.per_page"`,
+			`"linked":1`:                        "its Link header names",
+			`"meta":{"nxt":null,"per_page":2}`:  "",
+			`"has_more":false,"total":2`:        "",
+			`"next":null,"next_run":"tomorrow"`: "",
+		},
+		cursor + `, query: {rest: "{target}", limit: "2"}`:                                      {`"a":1`: "it is full", `"meta":{"nxt":""}`: ""},
+		cursor + `, query: {rest: "{target}"}, get: "", post: /scans/1/result, json: {size: 2}`: {`"a":1`: "it is full"},
+		`pages: {by: link, trust_next: true}, query: {rest: "{target}", limit: "2"}`:            {`"a":1`: ""},
+		`pages: {by: link}, query: {rest: "{target}"}`:                                          {`"links":{"next":"/2"}`: "no link in its Link header"},
+		`query: {rest: "{target}", limit: "2"}`: {
+			`"@odata.nextLink":"/2"`: "add pages", `"has_more":true`: "add pages", `"next_page":0,"total":9`: "",
+		},
+	} {
+		t.Run(config, func(t *testing.T) {
+			t.Parallel()
+			rig := rigFor(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if !strings.HasSuffix(r.URL.Path, "/result") {
+					small.ServeHTTP(w, r)
+					return
+				}
+				rest := r.URL.Query().Get("rest")
+				if strings.Contains(rest, "linked") {
+					w.Header().Set("Link", `</more>; rel="next"`)
+				}
+				fmt.Fprintf(w, `{"findings":[{"title":"a"},{"title":"b"}],%s}`, rest)
+			}), "result: {"+config+"}")
+			for rest, want := range replies {
+				got := rig.Scan(vendors.Scan{Target: rest})
+				holds(t, rest, got.Error, want)
+				same(t, rest+": "+got.Error, got.Whole, want == "")
+			}
+		})
+	}
+}
+
+func TestPagesThatAreNumberedFromZero(t *testing.T) {
+	t.Parallel()
+	api := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body := `{"findings":[],"page":{"totalElements":1}}`
+		if r.FormValue("page") == "0" {
+			body = `{"findings":[{"title":"a"}],"page":{"totalElements":1}}`
+		}
+		instant(text(body), text("report")).ServeHTTP(w, r)
+	})
+	got := ends(t, rigFor(t, api, "result: {pages: {by: number, param: page}}").Scan(host), workflow.Failed)
+	holds(t, "the error", got.Error, `"page.totalElements" counts more: set pages.first`)
+	got = ends(t, rigFor(t, api, "result: {pages: {by: number, param: page, first: 0}}").Scan(host), workflow.Succeeded)
+	same(t, "findings", len(got.Findings), 1)
+}
+
+func TestReportWithNeitherLengthNorChunks(t *testing.T) {
+	const pdf, zip, csv = "%PDF-1.4 body\n%%EOF\n", "PK\x03\x04 body PK\x05\x06 end", "a,b\n1,2\n3,4\n"
+	long := pdf + strings.Repeat("an update ", 50_000) + "%%EOF"
+	// What each download brings. Only the last may be kept, and none may follow it.
+	for name, bodies := range map[string][]string{
+		"pdf":       {pdf[:12], pdf[:12], pdf},
+		"long pdf":  {long[:300_000], long},
+		"zip":       {zip[:8], zip[:8], zip},
+		"csv":       {csv[:8], csv, csv},
+		"whole csv": {csv, csv},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var downloads atomic.Int32
+			got := ends(t, rigFor(t, instant(text(`{"findings":[]}`), func(w io.Writer) {
+				w.(http.ResponseWriter).Header().Set("Transfer-Encoding", "identity") // net/http then ends the body by hanging up
+				io.WriteString(w, bodies[min(int(downloads.Add(1)), len(bodies))-1])
+			})).Scan(host), workflow.Succeeded)
+			same(t, "the report is whole", string(got.Report) == bodies[len(bodies)-1], true)
+			same(t, "downloads", int(downloads.Load()), len(bodies))
+		})
+	}
+}
+
+// Acunetix's scans carry no key, and are found by their target.
+func TestRetryDoesNotFindAnEarlierTrysScan(t *testing.T) {
+	t.Parallel()
+	api := newAcunetix(t, vendortest.Plan{Ending: vendortest.Fails})
+	var creates atomic.Int32
+	url := listen(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost && r.URL.Path == "/api/v1/scans" && creates.Add(1) == 3 {
+			w.WriteHeader(http.StatusBadGateway)
+			return
+		}
+		api.ServeHTTP(w, r)
+	}))
+	s, err := newHurried(example(t, "acunetix", "", map[string]string{"ACUNETIX_KEY": acunetixKey}), vendortest.Config(url+"/api/v1"))
+	ok(t, err)
+	rig := vendortest.NewRig(t, s)
+	id := ends(t, rig.Scan(vendors.Scan{Target: "https://app.example.com"}), workflow.Failed).ID
+	ends(t, rig.Retry(id, ""), workflow.Failed)
+	ends(t, rig.Retry(id, ""), workflow.Failed)
+	same(t, "scans", api.Ledger().Scans, 3)
+}
