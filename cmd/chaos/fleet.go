@@ -51,7 +51,7 @@ func (f *fleet) hire() {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		if err != nil && !p.killed {
-			f.trouble = errors.Join(f.trouble, fmt.Errorf("worker %s ended by itself: %w", p.name, err))
+			f.trouble = errors.Join(f.trouble, fmt.Errorf("worker %s ended by itself, and its log says why: %w", p.name, err))
 		}
 	})
 }

@@ -32,12 +32,12 @@ var safeguards = map[string]safeguard{
 		edits:  [][2]string{{"AND worker_id = $1 AND version = c.version -- the fence", "AND $1::bigint IS NOT NULL"}},
 		guards: []promise{noRunLost, noSecondScan, resultsWhole, rightOutcome},
 	},
-	// A task is first written when its create has been answered.
+	// A task is first written when its create is over.
 	"intent": {
 		file: "workflow/create.go",
 		edits: [][2]string{
 			{"r.hopeless = 0, false; !r.commit(t) {", "r.hopeless = 0, false; func() bool { r.apply(t); r.Version--; return false }() {"},
-			{"if result.data != nil ||", "if true ||"},
+			{`if result.id == "" {`, `after := r.begin(); after.putTask(task); r.commit(after); if result.id == "" {`},
 		},
 		guards: []promise{noSecondScan},
 	},
