@@ -57,6 +57,7 @@ func TestGoBlocksComeFromCodeThatRuns(t *testing.T) {
 
 func TestLinksLeadSomewhere(t *testing.T) {
 	for path, text := range files(t, ".md") {
+		text = regexp.MustCompile("(?s)```.*?```|`[^`]*`").ReplaceAllString(text, "")
 		for _, link := range regexp.MustCompile(`\]\(([^):#]+)[)#]`).FindAllStringSubmatch(text, -1) {
 			if _, err := os.Stat(filepath.Join(filepath.Dir(path), link[1])); err != nil {
 				t.Errorf("%s: %v", path, err)

@@ -32,7 +32,8 @@ SELECT r.id, r.version, r.task_seq, r.crashes, r.on_trial, r.begun, r.state, r.s
        r.phase = 'slot' AND coalesce((SELECT granted_at IS NOT NULL FROM tarry.slots s
                                       WHERE s.run_id = r.id AND s.seq = (r.memo ->> 'slot')::int), false),
        CASE WHEN r.task_seq > 0 AND t.seq IS NULL THEN
-           (SELECT ARRAY[total, ended, failed] FROM tarry.fanouts f WHERE f.run_id = r.id AND f.seq = r.task_seq) END,
+           (SELECT ARRAY[total, ended, failed, (r.phase = 'stopping' AND ended = total AND EXISTS (
+                ` + tainted + ` SELECT FROM tainted WHERE id = r.id))::int] FROM tarry.fanouts f WHERE f.run_id = r.id AND f.seq = r.task_seq) END,
        (SELECT json_agg(json_build_object('ID', id, 'Kind', kind, 'Step', step, 'Force', force, 'Actor', actor,
                                           'Argument', encode(argument, 'base64')) ORDER BY id)
         FROM tarry.commands c WHERE c.run_id = r.id)
@@ -58,8 +59,8 @@ func scanHeld(row pgx.CollectableRow) (*Held, error) {
 	if h.Phase == Creating && t.RemoteID != "" {
 		h.Phase = Polling
 	}
-	if len(counts) == 3 {
-		h.Fanout = Fanout{counts[0], counts[1], counts[2]}
+	if len(counts) == 4 {
+		h.Fanout = Fanout{counts[0], counts[1], counts[2], counts[3] > 0}
 	}
 	if err == nil && memo != nil {
 		err = json.Unmarshal(memo, &h.Memo)
@@ -78,6 +79,8 @@ type Claim struct {
 	Limit            int
 	// Overdue leaves runs to other workers until they have been due this long.
 	Overdue time.Duration
+	// After makes [Store.ClaimCommanded] pass over runs up to this id.
+	After int64
 }
 
 // take makes the picked runs the worker's. A crash counts against a run twice
@@ -108,7 +111,7 @@ WITH picked AS MATERIALIZED (
 const claimCommanded = `
 WITH picked AS MATERIALIZED (
     SELECT sent.tid, coalesce((SELECT crashed FROM tarry.workers WHERE id = sent.worker_id), false) AS crashed
-    FROM (SELECT DISTINCT run_id FROM tarry.commands ORDER BY run_id) c,
+    FROM (SELECT DISTINCT run_id FROM tarry.commands WHERE run_id > $6 ORDER BY run_id) c,
          LATERAL (SELECT ctid AS tid, worker_id FROM tarry.runs r
                   WHERE id = c.run_id AND ended_at IS NULL AND NOT held_back
                     AND worker_id + 0 = ANY (0::bigint || ARRAY(SELECT id FROM tarry.workers WHERE ended_at IS NOT NULL))
@@ -132,7 +135,7 @@ func (s *Store) Claim(ctx context.Context, c Claim) (runs []*Held, err error) {
 // ClaimCommanded is like [Store.Claim] for runs that have a command waiting.
 func (s *Store) ClaimCommanded(ctx context.Context, c Claim) (runs []*Held, err error) {
 	b := s.keyed()
-	into(b.add(claimCommanded, c.Worker, c.Workflows, c.Steps, c.Only, c.Limit), &runs, scanHeld)
+	into(b.add(claimCommanded, c.Worker, c.Workflows, c.Steps, c.Only, c.Limit, c.After), &runs, scanHeld)
 	err = b.run(ctx, quickTimeout)
 	return runs, err
 }

@@ -38,12 +38,14 @@ type Standing struct {
 	// Idle says that nobody holds it and that it has nothing to stop or clean up.
 	Idle bool
 	// Unsure says that it has sent a create and has no id for it.
-	Unsure  bool
+	Unsure bool
+	// Orphans says that it or a descendant has one. It is set only for a retry or a settling.
 	Orphans bool
 }
 
 // reopen sets an ended run going again. Its next holder works out from where.
-const reopen = `state = 'queued', phase = 'reopened', ended_at = NULL, deadline = NULL, expires_at = NULL, crashes = 0, version = version + 1`
+const reopen = `state = 'queued', phase = 'reopened', ended_at = NULL, deadline = NULL, expires_at = NULL, crashes = 0, version = version + 1,
+memo = (coalesce(memo::jsonb, '{}') || jsonb_build_object('was', state))::json`
 
 // Send gives a command to those of the runs that admit lets through, in one
 // transaction. It cancels idle runs itself, and reopens ended ones.
@@ -61,15 +63,18 @@ func (s *Store) Send(ctx context.Context, ids []int64, c Command, detail string,
 			       coalesce(r.deadline, r.expires_at) IS NOT NULL, r.held_back AND r.ended_at IS NULL,
 			       locked.ids @> r.id AND (r.held_back OR NOT r.begun),
 			       EXISTS (SELECT FROM tarry.tasks WHERE run_id = r.id AND seq = r.task_seq AND outcome = '' AND remote_id IS NULL),
-			       EXISTS (SELECT FROM tarry.tasks WHERE run_id = r.id AND orphan)
+			       $2 AND (SELECT coalesce(range_agg(int8range(id, id, '[]')), '{}') FROM (`+tainted+` SELECT id FROM tainted) t) @> r.id
 			FROM (SELECT current_setting('tarry_send.locked')::int8multirange AS ids OFFSET 0) locked,
 			     (SELECT DISTINCT unnest($1::bigint[]) AS id ORDER BY 1) u, LATERAL (SELECT * FROM tarry.runs WHERE id = u.id LIMIT 1) r`,
-			ids), &runs, pgx.RowToStructByPos[Standing])
+			ids, c.Kind == Retry || c.Kind == Settle), &runs, pgx.RowToStructByPos[Standing])
 		if err := b.send(ctx, conn); err != nil {
 			return err
 		}
-		var all, idle, ended, orphaned, told []int64
+		var all, idle, ended, orphaned, told, heldBack []int64
 		for _, run := range runs {
+			if run.HeldBack && c.Kind != Cancel {
+				heldBack = append(heldBack, run.ID)
+			}
 			if !admit(run) {
 				continue
 			}
@@ -90,6 +95,10 @@ func (s *Store) Send(ctx context.Context, ids []int64, c Command, detail string,
 		}
 		b.record(all, c, detail)
 		b.reopen(ended)
+		if len(heldBack) > 0 { // while they were locked here, a sibling's end could not let them in
+			b.lockFanoutsOf(heldBack)
+			b.refill(heldBack)
+		}
 		b.cancelIdle(idle, c.Actor)
 		if len(orphaned) > 0 {
 			b.settle(orphaned)
@@ -136,7 +145,7 @@ func (b *batch) cancelIdle(ids []int64, actor string) {
 		DELETE FROM tarry.slots s USING unnest($1::bigint[]) u(id)
 		WHERE s.run_id = u.id AND NOT EXISTS (SELECT FROM tarry.tasks WHERE run_id = s.run_id AND slot = s.seq AND orphan)`, ids)
 	b.grantAll()
-	b.settled(ids)
+	b.notices(ids)
 	b.scheduledRunsEnded(ids)
 }
 

@@ -13,6 +13,7 @@ type Change struct {
 	// Run has the new values, and the Version that the row must still have.
 	Run
 	Account string
+	Child   bool
 	NewData bool
 	// Release gives the run up until WakeAt, or until a command if that is zero.
 	Release bool
@@ -49,6 +50,9 @@ func (c *Change) Solitary() bool {
 	return len(c.User) > 0 || len(c.Discard) > 0 || c.StopChildren != 0 || c.RetryChildren != 0 ||
 		c.Spawn != nil && len(c.Spawn.Inputs) > 100
 }
+
+// Shares reports whether the change may have to wait for a row that other runs share.
+func (c *Change) Shares() bool { return c.AskSlot != 0 || c.FreeSlot != 0 || c.Child && Ended(c.State) }
 
 // Wakes reports whether the change may give some worker a run to claim.
 func (c *Change) Wakes() bool {
@@ -181,7 +185,7 @@ func (b *batch) commit(ctx context.Context, conn sender, worker int64, changes [
 	b.family(written)
 	b.childrenEnded(children)
 	b.slots(written)
-	b.settled(settled)
+	b.notices(settled)
 	b.scheduledRunsEnded(scheduled)
 	if woke = woke || len(children) > 0; woke {
 		b.notify()

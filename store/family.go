@@ -6,7 +6,11 @@ import (
 )
 
 // Fanout counts the children of one step. Failed ones have ended without success.
-type Fanout struct{ Total, Ended, Failed int32 }
+type Fanout struct {
+	Total, Ended, Failed int32
+	// Orphans says that stopping them has left an orphan somewhere below.
+	Orphans bool
+}
 
 // Spawn starts a step's children, under its run's TaskSeq.
 type Spawn struct {
@@ -131,6 +135,11 @@ func (b *batch) childrenEnded(children []int64) {
 		    FROM c WHERE f.run_id = c.parent_id AND f.seq = c.parent_seq
 		    RETURNING f.run_id, f.ended = f.total OR (f.stop_at_first AND c.failed > 0 AND f.failed = c.failed) AS decisive)
 		INSERT INTO tarry.commands (run_id, kind) SELECT run_id, 'nudge' FROM counted WHERE decisive`, children)
+	b.refill(children)
+}
+
+// refill lets in as many as now fit, in the locked fan-outs of these children.
+func (b *batch) refill(children []int64) {
 	b.add(fanoutsOf+`, f AS (SELECT f.* FROM c JOIN tarry.fanouts f ON f.run_id = c.parent_id AND f.seq = c.parent_seq),`+letIn, children)
 }
 

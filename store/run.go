@@ -80,6 +80,8 @@ type Memo struct {
 	Remakes int32 `json:"remakes,omitempty"`
 	// Cause says why the run is blocked.
 	Cause string `json:"cause,omitempty"`
+	// Was is the state that a reopened run had ended in.
+	Was string `json:"was,omitempty"`
 	// Then is where the run goes when it has stopped its task or has slept.
 	Then *Exit `json:"then,omitempty"`
 	// Ending is how the run will end once it has cleaned up.

@@ -77,7 +77,9 @@ func (b *batch) accept(worker int64, changes []*Change) (late func()) {
 		    FROM unnest($2::bigint[], $3::int[], $4::bytea[]) u(run_id, seq, remote_id)
 		    WHERE t.run_id = u.run_id AND t.seq = u.seq AND t.remote_id IS NULL
 		    RETURNING t.run_id)
-		SELECT run_id FROM stored WHERE (SELECT worker_id FROM tarry.runs WHERE id = run_id) = $1 ORDER BY run_id`,
+		SELECT run_id FROM stored WHERE (SELECT worker_id FROM tarry.runs WHERE id = run_id) = $1
+		   AND EXISTS (SELECT FROM tarry.workers WHERE id = $1 AND seen_at > tarry.now() - lease / 2) -- or it may be taken before this commits
+		ORDER BY run_id`,
 		worker, runsOf(ts), field(ts, func(t *Task) int32 { return t.Seq }), field(ts, remoteID)), &timely, pgx.RowTo[int64])
 	return func() {
 		for _, t := range ts {
@@ -114,12 +116,19 @@ func (s *Store) Tasks(ctx context.Context, run int64) (tasks []Task, err error) 
 	return tasks, err
 }
 
-// settle records that a person has dealt with the runs' orphans, and frees their slots.
+// tainted pairs each run that has an orphan with itself and each of its ancestors.
+const tainted = `
+WITH RECURSIVE tainted(id, orphaned) AS (
+    SELECT run_id, run_id FROM tarry.tasks WHERE orphan
+    UNION
+    SELECT up.parent_id, tainted.orphaned FROM tainted JOIN tarry.runs up USING (id) WHERE up.parent_id IS NOT NULL)`
+
+// settle records that a person has dealt with the orphans of runs and their descendants, and frees their slots.
 func (b *batch) settle(runs []int64) {
-	b.add(`
-		WITH settled AS (
+	b.add(tainted+`,
+		settled AS (
 		    UPDATE tarry.tasks t SET orphan = false, outcome = 'settled'
-		    FROM unnest($1::bigint[]) u(id) WHERE t.run_id = u.id AND t.orphan
+		    FROM tainted WHERE tainted.id = ANY ($1::bigint[]) AND t.run_id = tainted.orphaned AND t.orphan
 		    RETURNING t.run_id, t.slot)
 		DELETE FROM tarry.slots s USING settled, tarry.runs r
 		WHERE s.run_id = settled.run_id AND s.seq = settled.slot

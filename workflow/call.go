@@ -65,10 +65,10 @@ func Pace(ctx context.Context) error {
 	return Refused(c.gate.pace(ctx))
 }
 
-// Hold tells every worker to hold back calls to the step's [Account], as
+// Throttle tells every worker to hold back calls to the step's [Account], as
 // returning [Throttled] would, for a call that waits and goes on. Outside a
 // step it does nothing.
-func Hold(ctx context.Context, wait time.Duration) {
+func Throttle(ctx context.Context, wait time.Duration) {
 	if c := callOf(ctx); c != nil && wait > 0 {
 		c.gate.throttle(min(wait, longestPause))
 	}

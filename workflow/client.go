@@ -18,7 +18,7 @@ type Config struct {
 	// URL is a Postgres connection string. It may lead through PgBouncer in transaction mode.
 	URL string
 	// Pool is used instead, and left open by [Client.Close]. A worker makes
-	// four more connections with its settings.
+	// five more connections with its settings.
 	Pool *pgxpool.Pool
 	// Schema holds Tarry's tables. Empty means "tarry".
 	Schema string
@@ -69,11 +69,11 @@ func (c *Client) Steps(ctx context.Context, workflow string) ([]string, error) {
 	return c.store.Steps(ctx, workflow)
 }
 
-func (c *Client) nudgeWorkers() {
+func (c *Client) wakeWorkers() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for w := range c.workers {
-		w.nudge()
+		w.wakeUp()
 	}
 }
 

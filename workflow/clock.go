@@ -39,3 +39,26 @@ func (c *clock) sync(ctx context.Context, s *store.Store) (jumped bool, err erro
 func backoff(first, longest time.Duration, n int) time.Duration {
 	return time.Duration(min(math.Ldexp(float64(first), min(n, 40)), float64(longest)) * (1 - rand.Float64()/5))
 }
+
+// signal leaves one token in a channel that has room for one.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	if d <= 0 {
+		return ctx.Err() == nil
+	}
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

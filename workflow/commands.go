@@ -8,9 +8,9 @@ import (
 	"github.com/tarry-go/tarry/store"
 )
 
-// readMail brings the run up to date with its row, and returns the turn that
+// applyMail brings the run up to date with its row, and returns the turn that
 // applies its next command, if it has any.
-func (r *run) readMail(mail map[int64]*store.Held) *turn {
+func (r *run) applyMail(mail map[int64]*store.Held) *turn {
 	h := mail[r.ID]
 	switch {
 	case mail == nil:
@@ -27,7 +27,7 @@ func (r *run) readMail(mail map[int64]*store.Held) *turn {
 	t.catchUp(h)
 	for i, c := range h.Commands {
 		t.Applied = append(t.Applied, c.ID)
-		if c.Kind == store.Wake && (c.Force || t.Phase == store.Polling) {
+		if c.Kind == store.Retry || c.Kind == store.Wake && (c.Force || t.Phase == store.Polling) {
 			r.due = 0
 		}
 		if c.Kind == store.Nudge || c.Kind == store.Wake && !c.Force {
@@ -116,6 +116,8 @@ func (t *turn) retry(from string, force, moved bool) (whyNot string) {
 	unknownCreate := t.Memo.Cause == causeCreateUnknown
 	to := t.program.find(from)
 	switch {
+	case from != "" && to != nil && to.cleanup && t.Phase == store.Reopened:
+		t.restoreVerdict()
 	case from != "" && (to == nil || to.cleanup):
 		whyNot = fmt.Sprintf("the workflow has no step %q to go back to", from)
 	case from == "" && t.node == nil:
@@ -127,7 +129,8 @@ func (t *turn) retry(from string, force, moved bool) (whyNot string) {
 	}
 	if whyNot != "" {
 		if t.Phase == store.Reopened {
-			t.leave(store.Exit{Kind: exitExpire, Reason: "not retried: " + whyNot})
+			t.restoreVerdict()
+			t.end()
 		}
 		return whyNot
 	}
@@ -139,6 +142,10 @@ func (t *turn) retry(from string, force, moved bool) (whyNot string) {
 	switch {
 	case from == "" && (t.Phase == store.Reopened || t.Phase == store.Children):
 		t.resume()
+	case from == "" && t.Phase == store.Collecting && t.node.task != nil:
+		t.Deadline = t.now.Add(t.node.task.collectTimeout)
+	case from == "" && t.Phase == store.Collecting:
+		t.Deadline = t.now.Add(DefaultTimeout)
 	case from == "" && blocked && !unknownCreate: // what blocked it may have been mended
 	default:
 		t.stop(store.Exit{Kind: exitRetry, To: from, Force: force})
@@ -146,12 +153,17 @@ func (t *turn) retry(from string, force, moved bool) (whyNot string) {
 	return ""
 }
 
+// restoreVerdict has a reopened run end as it did before.
+func (t *turn) restoreVerdict() {
+	t.Memo.Ending = &store.Ending{State: cmp.Or(t.Memo.Was, store.Failed), Step: t.Step, TaskSeq: t.TaskSeq}
+}
+
 // resume takes up a step again, repeating as little as it can.
 func (t *turn) resume() {
 	n := t.node
 	switch {
 	case n.children != nil && t.fanout.Total > 0:
-		t.Error, t.Phase, t.RetryChildren = "", store.Children, t.TaskSeq
+		t.Error, t.Phase, t.RetryChildren, t.Memo.Then = "", store.Children, t.TaskSeq, nil
 		t.unskip(n.index)
 		startClock(&t.Run, n, t.now)
 		t.park()
@@ -161,6 +173,7 @@ func (t *turn) resume() {
 		t.Error, t.Phase, t.StepAt = "", store.Polling, t.now
 		t.unskip(n.index)
 		startClock(&t.Run, n, t.now)
+		task.Deadline = t.Deadline
 		t.putTask(task)
 	default:
 		t.again(store.Exit{Kind: exitRetry})

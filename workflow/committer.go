@@ -1,7 +1,6 @@
 package workflow
 
 import (
-	"context"
 	"sync"
 	"time"
 
@@ -11,11 +10,8 @@ import (
 const (
 	largestBatch      = 1000
 	largestBatchBytes = 8 << 20
-
-	// News is written once it is newsDelay old, which also bounds how often one
-	// run's is. At most largestBatch runs are told of every newsInterval.
-	newsDelay    = time.Second
-	newsInterval = 200 * time.Millisecond
+	// Writes that need a transaction of their own leave most of the client's pool to others.
+	solitaryWrites = 4
 )
 
 // committer writes the changes that have gathered while it wrote the last ones.
@@ -24,7 +20,6 @@ type committer struct {
 
 	mu      sync.Mutex
 	waiting []*write
-	news    []newsItem
 }
 
 type write struct {
@@ -32,23 +27,26 @@ type write struct {
 	done chan error
 }
 
-type newsItem struct {
-	run *run
-	at  time.Duration
-}
-
 // submit starts writing a change. Use [tenure.result] for how it went.
 func (t *tenure) submit(c *store.Change) *write {
 	w := &write{c, make(chan error, 1)}
 	c.Written = false
 	if c.Solitary() {
-		go t.write(t.store, []*write{w})
+		go func() {
+			t.solitary <- struct{}{}
+			defer func() { <-t.solitary }()
+			t.write(t.store, []*write{w})
+		}()
 		return w
 	}
-	t.committer.mu.Lock()
-	t.committer.waiting = append(t.committer.waiting, w)
-	t.committer.mu.Unlock()
-	signal(t.committer.wake)
+	to := &t.committer
+	if c.Shares() {
+		to = &t.sharing
+	}
+	to.mu.Lock()
+	to.waiting = append(to.waiting, w)
+	to.mu.Unlock()
+	signal(to.wake)
 	return w
 }
 
@@ -61,17 +59,20 @@ func (t *tenure) result(w *write) error {
 	}
 }
 
-func (t *tenure) commitLoop() {
+func (t *tenure) commitLoop(c *committer) {
 	tick := time.NewTicker(newsInterval)
 	defer tick.Stop()
+	if c == &t.sharing {
+		tick.Stop()
+	}
 	for {
 		select {
-		case <-t.committer.wake:
-			if batch := t.committer.next(); len(batch) > 0 {
+		case <-c.wake:
+			if batch := c.next(); len(batch) > 0 {
 				t.write(t.own, batch)
 			}
 		case <-tick.C:
-			// On this goroutine, so that news never holds a row that a transition wants.
+			// On this goroutine, so that news seldom holds a row that a transition wants.
 			t.tellNews(t.alive, t.own, newsDelay)
 		case <-t.alive.Done():
 			return
@@ -137,48 +138,6 @@ func (t *tenure) write(s *store.Store, batch []*write) {
 		w.done <- err
 	}
 	if woke {
-		t.nudge()
+		t.wakeUp()
 	}
-}
-
-func (t *tenure) hasNews(r *run) {
-	t.committer.mu.Lock()
-	defer t.committer.mu.Unlock()
-	t.committer.news = append(t.committer.news, newsItem{r, uptime()})
-}
-
-// tellNews writes one batch of the news that is old enough, and reports whether there may be more.
-func (t *tenure) tellNews(ctx context.Context, s *store.Store, age time.Duration) bool {
-	var rows []*store.Run
-	var runs []*run
-	for before := uptime() - age; len(rows) < largestBatch; {
-		r := t.committer.nextNews(before)
-		if r == nil {
-			break
-		}
-		if row := r.takeNews(); row != nil {
-			rows, runs = append(rows, row), append(runs, r)
-		}
-	}
-	if len(rows) == 0 {
-		return false
-	}
-	if err := s.Tell(ctx, t.id, rows); err != nil {
-		for _, r := range runs {
-			r.tell(func() {})
-		}
-		return false
-	}
-	return true
-}
-
-func (c *committer) nextNews(before time.Duration) (r *run) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(c.news) == 0 || c.news[0].at > before {
-		return nil
-	}
-	r, c.news[0].run = c.news[0].run, nil
-	c.news = c.news[1:]
-	return r
 }

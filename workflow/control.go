@@ -18,9 +18,9 @@ func (t *tenure) steer(tickets []ticket) {
 	turns, writes := make([]*turn, len(tickets)), make([]*write, len(tickets))
 	for i, k := range tickets {
 		if k.action == doMail {
-			turns[i] = k.run.readMail(mail)
+			turns[i] = k.run.applyMail(mail)
 		} else {
-			turns[i] = k.run.steer(k.action)
+			turns[i] = k.run.decide(k.action)
 		}
 		if turns[i] != nil {
 			writes[i] = t.submit(&turns[i].Change)
@@ -78,7 +78,7 @@ func (t *tenure) fetchMail(tickets []ticket) map[int64]*store.Held {
 	return mail
 }
 
-func (r *run) steer(a action) *turn {
+func (r *run) decide(a action) *turn {
 	t := r.begin()
 	switch a {
 	case doPark:
@@ -91,7 +91,7 @@ func (r *run) steer(a action) *turn {
 		t.awake()
 	case doAskSlot:
 		t.Phase, t.Memo.Slot = store.AwaitSlot, t.nextSeq()
-		t.AskSlot = t.Memo.Slot
+		t.AskSlot, t.Account = t.Memo.Slot, t.node.slotAt
 		t.park()
 	case doTimeOut:
 		t.timeOut()

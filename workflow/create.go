@@ -11,6 +11,8 @@ import (
 	"github.com/tarry-go/tarry/store"
 )
 
+const commitAllowance = 3 * time.Second
+
 var (
 	errNoID    = errors.New("the create gave no id")
 	errNotSent = Refused(errors.New("the create was not sent in time"))
@@ -27,7 +29,7 @@ func (r *run) create(l *lane) {
 		return
 	}
 	task := store.Task{Slot: t.Memo.Slot, Step: n.name, Key: newKey(), Account: n.account.Name, Server: n.account.Server,
-		CreatedAt: t.now, SendBy: t.now.Add(n.account.CallTimeout)}
+		CreatedAt: t.now, SendBy: r.sendBy(t.now)}
 	switch last := r.task; {
 	case last != nil && last.Outcome == store.TaskRefused: // or an outage would add a row for each try
 		task.Seq = last.Seq
@@ -63,15 +65,22 @@ func (r *run) create(l *lane) {
 	case IsPermanent(err):
 		t.fail(err.Error())
 	}
-	if r.commit(t) && !t.entered && !t.Release {
+	if r.commit(t) && !t.entered && !t.Release && !errors.Is(err, errNotSent) {
 		r.troubled(err)
 	}
+}
+
+// sendBy is when a create whose intent is committed now will be over. It allows
+// for the commit, and for a slower one each time that this was not enough.
+func (r *run) sendBy(now store.Instant) store.Instant {
+	timeout := r.node.account.CallTimeout
+	return now.Add(timeout + min(timeout/2, commitAllowance)<<r.slowCommits)
 }
 
 // resend sends a create again, to a vendor that answers the same key with the same task.
 func (r *run) resend(l *lane) {
 	t, task := r.begin(), *r.task
-	task.SendBy = t.now.Add(r.node.account.CallTimeout)
+	task.SendBy = r.sendBy(t.now)
 	if t.putTask(task); !r.commit(t) {
 		return
 	}
@@ -86,8 +95,9 @@ func (r *run) resend(l *lane) {
 // nil if it got an id, whether or not the run is still ours.
 func (r *run) send(l *lane) error {
 	w, task := r.tenure, *r.task
-	left := task.SendBy.Sub(w.now())
-	if left <= 0 || !w.lease.valid() {
+	timeout := r.node.account.CallTimeout
+	if task.SendBy.Sub(w.now()) < timeout || !w.lease.valid() {
+		r.slowCommits = min(r.slowCommits+1, 6)
 		return errNotSent
 	}
 	type created struct {
@@ -96,7 +106,7 @@ func (r *run) send(l *lane) error {
 	}
 	create, data, key := r.node.task.create, r.Data, task.Key
 	late := make(chan string, 1)
-	ctx, cancel := context.WithTimeout(w.alive, left)
+	ctx, cancel := context.WithTimeout(w.alive, timeout)
 	defer cancel()
 	result, err := invokeIn(ctx, w, r.node, r.startCall("create"), l, nil, func(ctx context.Context) (c created, err error) {
 		defer func() { late <- c.id }()

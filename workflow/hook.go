@@ -28,7 +28,8 @@ type Hook struct {
 	Name string
 	// Notify has 20 seconds. After an error it is called again, with back-off, until it succeeds.
 	Notify func(ctx context.Context, notice Notice) error
-	// Children asks to hear of the end of child runs too. Blocked ones are always told of.
+	// Children asks to hear of the end of child runs too, except those that
+	// their parent cancels before it has let them begin. Blocked ones are always told of.
 	Children bool
 }
 

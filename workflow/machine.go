@@ -59,7 +59,7 @@ type turn struct {
 
 func (r *run) begin() *turn {
 	t := &turn{program: r.program, node: r.node, task: r.task, fanout: r.fanout, now: r.tenure.now()}
-	t.Run = r.Run
+	t.Run, t.Child = r.Run, r.depth > 0
 	if r.node != nil {
 		t.Account = r.node.account.Name
 	}
@@ -290,8 +290,13 @@ func (t *turn) jump(name string) {
 // again begins the step, or an earlier one, afresh.
 func (t *turn) again(exit store.Exit) {
 	to := cmp.Or(t.program.find(exit.To), t.node)
-	if to == nil || t.task != nil && t.task.Outcome == store.TaskOrphan && t.Phase == store.Stopping && !exit.Force {
+	orphaned := t.fanout.Orphans || t.task != nil && t.task.Outcome == store.TaskOrphan
+	if to == nil || orphaned && t.Phase == store.Stopping && !exit.Force {
 		t.leave(store.Exit{Kind: exitExpire, Reason: "not retried, as its task could not be stopped"})
+		return
+	}
+	if exit.To == "" && to.children != nil && t.fanout.Total > 0 {
+		t.resume()
 		return
 	}
 	if t.Phase != store.Reopened {
@@ -301,11 +306,12 @@ func (t *turn) again(exit store.Exit) {
 		t.Memo.Ending, t.Error = nil, ""
 	}
 	if exit.To != "" {
-		t.Discard = t.program.names(to.index, len(t.program.nodes))
-	} else if t.fanout.Total > 0 {
-		t.Discard = []string{to.name}
+		t.Discard = t.program.everNamed(to.index)
 	}
 	t.unskip(to.index)
+	if t.node != nil && t.node.index < to.index && !to.cleanup {
+		t.Memo.Skipped = append(t.Memo.Skipped, t.program.names(t.node.index, to.index)...)
+	}
 	t.Memo.Visits, t.Memo.GroupDeadline = nil, 0
 	t.enter(to)
 }
@@ -341,7 +347,7 @@ func (t *turn) enter(n *node) {
 	t.node, t.task, t.fanout, t.entered = n, nil, store.Fanout{}, true
 	t.State, t.Step, t.Phase, t.Account, t.TaskSeq = store.Running, n.name, store.Ready, n.account.Name, 0
 	t.StepAt, t.Deadline, t.News, t.Crashes, t.OnTrial = t.now, 0, store.News{}, 0, false
-	t.Memo.Then, t.Memo.Remakes, t.Memo.Cause = nil, 0, ""
+	t.Memo.Then, t.Memo.Remakes, t.Memo.Cause, t.Memo.Was = nil, 0, "", ""
 }
 
 // conclude fixes how the run ends, and cleans up first if there may be anything to clean.
@@ -357,7 +363,8 @@ func (t *turn) conclude(state, reason string) {
 
 func (t *turn) end() {
 	t.freeSlot()
-	ending := t.Memo.Ending
+	// There is none if the step became a clean-up step while the run was at it.
+	ending := cmp.Or(t.Memo.Ending, &store.Ending{State: store.Succeeded, Step: t.Step})
 	t.State, t.Step, t.TaskSeq, t.Phase = ending.State, ending.Step, ending.TaskSeq, store.Ready
 	t.Memo = store.Memo{Seq: t.Memo.Seq, Skipped: t.Memo.Skipped}
 	t.News = store.News{Progress: t.Progress, Note: t.Note, MovedAt: t.MovedAt}

@@ -86,7 +86,7 @@ func (r *run) next(now store.Instant) (action, store.Instant) {
 // withNothingOpen is next for the phases in which time can run out without a last look at a task.
 func (r *run) withNothingOpen(now store.Instant) (action, store.Instant) {
 	limit := r.limit()
-	lastTry := r.Phase == store.Calling && !r.expiry().Reached(now)
+	lastTry := r.Phase == store.Calling && r.node.task == nil && !r.expiry().Reached(now)
 	switch {
 	case r.Phase == store.Sleeping && !r.expiry().Reached(now):
 		if limit.Sub(now) > parkAfter {
@@ -100,12 +100,12 @@ func (r *run) withNothingOpen(now store.Instant) (action, store.Instant) {
 	}
 	due := min(r.due, limit.Sooner(r.due))
 	switch n := r.node; {
+	case n.needsSlot && r.Memo.Slot == 0:
+		return doAskSlot, 0
 	case n.call != nil:
 		return doCall, due
 	case n.children != nil:
 		return doSpawn, due
-	case n.account.MaxTasks > 0 && r.Memo.Slot == 0:
-		return doAskSlot, 0
 	}
 	return doCreate, due
 }

@@ -86,7 +86,7 @@ func (t *tenure) pollMany(n *node, l *lanes, tickets []ticket) {
 		status, ok := statuses[r.task.RemoteID]
 		answer := poller.Answer{Began: began, Ended: ended, Status: status, Err: err}
 		switch {
-		case err == nil && !ok, err != nil && !slowDown && (IsPermanent(err) || r.plan.Errors() > 0 || r.limit().Reached(store.At(began))):
+		case err == nil && !ok, err != nil && !slowDown && (is(err, permanent|gone) || r.plan.Errors() > 0 || r.limit().Reached(store.At(began))):
 			// One bad task may be what spoils the batch.
 			r.alone = true
 			r.proceed()

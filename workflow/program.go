@@ -37,6 +37,9 @@ type node struct {
 	maxVisits         int
 	// account has no name if the step has none.
 	account Account
+	// slotAt is the account whose slot the run holds here, and needsSlot says that it must have it first.
+	slotAt    string
+	needsSlot bool
 
 	call     func(ctx context.Context, data []byte) ([]byte, Move, error)
 	task     *taskCalls
@@ -113,7 +116,25 @@ func (p *program) finish() error {
 		}
 	}
 	p.byName[""] = p.nodes[0]
+	p.planSlots()
 	return nil
+}
+
+// planSlots has a group take its slot before the calls that lead up to its
+// task, so that its deadline does not run while it waits for one.
+func (p *program) planSlots() {
+	for i, n := range slices.Backward(p.nodes) {
+		if n.task != nil && n.account.MaxTasks > 0 {
+			n.slotAt, n.needsSlot = n.account.Name, true
+		} else if n.children == nil && i+1 < len(p.nodes) && n.inGroupWith(p.nodes[i+1]) {
+			n.slotAt, n.needsSlot = p.nodes[i+1].slotAt, p.nodes[i+1].needsSlot
+		}
+	}
+	for i, n := range p.nodes[1:] {
+		if before := p.nodes[i]; n.slotAt == "" && n.children == nil && n.inGroupWith(before) {
+			n.slotAt = before.slotAt
+		}
+	}
 }
 
 // find returns the step, or the first step of the group, that has the name.
@@ -128,6 +149,16 @@ func (p *program) names(from, to int) []string {
 	names := make([]string, 0, to-from)
 	for _, n := range p.nodes[from:to] {
 		names = append(names, n.name)
+	}
+	return names
+}
+
+// everNamed returns the present and former names of the steps from the given one on.
+func (p *program) everNamed(from int) (names []string) {
+	for name, n := range p.byName {
+		if n.index >= from {
+			names = append(names, name)
+		}
 	}
 	return names
 }
@@ -215,7 +246,7 @@ func addNode[S any](p *program, step Step[S], g *group, former []string) error {
 
 // sharesSlot reports whether a run keeps its slot on the way from n to next.
 func (n *node) sharesSlot(next *node) bool {
-	return n.inGroupWith(next) && (next.task == nil || n.account.Name == next.account.Name)
+	return n.inGroupWith(next) && n.slotAt == next.slotAt
 }
 
 func (n *node) inGroupWith(next *node) bool {

@@ -183,7 +183,7 @@ func (c *Client) PollNow(ctx context.Context, ids ...int64) error {
 	err := c.store.Send(ctx, ids, store.Command{Kind: store.Wake}, "", func(run store.Standing) bool {
 		return run.State == store.Running && (run.Phase == store.Creating || run.Phase == store.Polling)
 	})
-	c.nudgeWorkers()
+	c.wakeWorkers()
 	return err
 }
 
@@ -227,7 +227,7 @@ func (c *Client) repair(ctx context.Context, ids []int64, command store.Command,
 	if err != nil {
 		return fmt.Errorf("%s: %w", command.Kind, err)
 	}
-	c.nudgeWorkers()
+	c.wakeWorkers()
 	var errs []error
 	for _, id := range ids {
 		if err := verdicts[id]; err != nil && !errors.Is(err, errNeedless) {
@@ -252,6 +252,6 @@ func (c *Client) accountChanged(name string, err error) error {
 	if errors.Is(err, ErrNotFound) {
 		return fmt.Errorf("account %q %w", name, err)
 	}
-	c.nudgeWorkers()
+	c.wakeWorkers()
 	return err
 }

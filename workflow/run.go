@@ -38,11 +38,12 @@ type run struct {
 	tries  int16 // calls in a row that failed
 	depth  int16
 	// cleared has a bit for each action that has been through its trial.
-	cleared  uint16
-	misses   int8 // of Find, that count
-	hopeless bool // the create's error was permanent
-	checked  bool // the input has been validated
-	alone    bool // the next poll is not for a batch
+	cleared     uint16
+	misses      int8 // of Find, that count
+	slowCommits int8
+	hopeless    bool // the create's error was permanent
+	checked     bool // the input has been validated
+	alone       bool // the next poll is not for a batch
 
 	mu        sync.Mutex
 	activity  activity
@@ -203,7 +204,7 @@ func (r *run) drop() {
 		delete(t.runs, r.ID)
 	}
 	if len(t.runs) == t.config.Capacity-1 {
-		t.nudge()
+		t.wakeUp()
 	}
 }
 

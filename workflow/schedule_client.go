@@ -101,7 +101,7 @@ func (c *Client) RunSchedule(ctx context.Context, name string) (runID int64, err
 	if err != nil {
 		return 0, err
 	}
-	c.nudgeWorkers()
+	c.wakeWorkers()
 	return turn.Firings[0].RunID, nil
 }
 

@@ -199,7 +199,7 @@ func (t *tenure) fireSchedules(limit int, present *attendance) (time.Duration, e
 		return 0, err
 	}
 	if len(turns) > 0 {
-		t.nudge()
+		t.wakeUp()
 	}
 	for _, turn := range turns {
 		t.logFirings(turn)

@@ -14,16 +14,18 @@ import (
 )
 
 // StartOption changes how runs are started.
-type StartOption func(*store.Start)
+type StartOption func(*startOptions)
+
+type startOptions store.Start
 
 // Key gives each run a key, in order; "" is none. If the workflow already has a
 // run with that key, whatever its state or input, that run is returned and none
 // is started. A key holds until its run is pruned.
-func Key(keys ...string) StartOption { return func(s *store.Start) { s.Keys = keys } }
+func Key(keys ...string) StartOption { return func(s *startOptions) { s.Keys = keys } }
 
 // Label attaches a label that runs can be listed by. Children inherit it.
 func Label(name, value string) StartOption {
-	return func(s *store.Start) {
+	return func(s *startOptions) {
 		if s.Labels == nil {
 			s.Labels = map[string]string{}
 		}
@@ -32,16 +34,16 @@ func Label(name, value string) StartOption {
 }
 
 // Delay makes the runs begin d from now.
-func Delay(d time.Duration) StartOption { return func(s *store.Start) { s.Delay = d } }
+func Delay(d time.Duration) StartOption { return func(s *startOptions) { s.Delay = d } }
 
 // NotBefore makes the runs begin at t, by the database's clock.
-func NotBefore(t time.Time) StartOption { return func(s *store.Start) { s.At = store.At(t) } }
+func NotBefore(t time.Time) StartOption { return func(s *startOptions) { s.At = store.At(t) } }
 
 // Timeout takes the place of [Workflow.Within] for these runs.
-func Timeout(d time.Duration) StartOption { return func(s *store.Start) { s.Timeout = d } }
+func Timeout(d time.Duration) StartOption { return func(s *startOptions) { s.Timeout = d } }
 
 // InTx starts the runs in the caller's transaction: they exist if and when it commits.
-func InTx(tx pgx.Tx) StartOption { return func(s *store.Start) { s.Tx = tx } }
+func InTx(tx pgx.Tx) StartOption { return func(s *startOptions) { s.Tx = tx } }
 
 // Handle is a run whose state is an S.
 type Handle[S any] struct {
@@ -114,7 +116,7 @@ func checkJSON(input []byte) error {
 
 func start[S any](ctx context.Context, c *Client, s store.Start, options []StartOption) ([]Handle[S], error) {
 	for _, option := range options {
-		option(&s)
+		option((*startOptions)(&s))
 	}
 	if err := checkStart(s); err != nil {
 		return nil, fmt.Errorf("start %s: %w", s.Workflow, err)
@@ -123,7 +125,7 @@ func start[S any](ctx context.Context, c *Client, s store.Start, options []Start
 	if err != nil {
 		return nil, fmt.Errorf("start %s: %w", s.Workflow, err)
 	}
-	c.nudgeWorkers()
+	c.wakeWorkers()
 	runs := make([]Handle[S], len(started))
 	for i, run := range started {
 		runs[i] = Handle[S]{run.ID, run.Existed, c}

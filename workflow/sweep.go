@@ -43,7 +43,7 @@ func (t *tenure) sweepLoop() {
 			tidied = uptime()
 		}
 		if more {
-			t.nudge()
+			t.wakeUp()
 		} else if !sleep(t.open, min(uptime()-began, sweepInterval)) { // so that a stream of nudges is batched
 			return
 		}
@@ -61,8 +61,12 @@ func (t *tenure) sweepLoop() {
 
 // findWork reports whether there may be more.
 func (t *tenure) findWork() bool {
-	more := t.claim(t.own.Claim)
-	return t.readMail() && t.claim(t.own.ClaimCommanded) || more
+	more := t.claim(t.own.Claim, 0) != 0
+	// Reading the mail takes as long as there are commands, so it is not done for each batch of them.
+	if t.commandedAfter != 0 || t.readMail() {
+		t.commandedAfter = t.claim(t.own.ClaimCommanded, t.commandedAfter)
+	}
+	return more || t.commandedAfter != 0
 }
 
 // lookAround checks the clock, and ends workers whose leases have lapsed.
@@ -88,12 +92,12 @@ func (t *tenure) syncClock() error {
 	return err
 }
 
-// claim reports whether there may be more to claim.
-func (t *tenure) claim(take func(context.Context, store.Claim) ([]*store.Held, error)) bool {
+// claim returns the last id that it took if there may be more, and otherwise zero.
+func (t *tenure) claim(take func(context.Context, store.Claim) ([]*store.Held, error), after int64) int64 {
 	held, p := t.count(), &t.profile
-	c := store.Claim{Worker: t.id, Workflows: p.Workflows, Steps: p.Known, Only: p.Only, Limit: min(claimSize, t.config.Capacity-held)}
+	c := store.Claim{Worker: t.id, Workflows: p.Workflows, Steps: p.Known, Only: p.Only, After: after, Limit: min(claimSize, t.config.Capacity-held)}
 	if c.Limit <= 0 {
-		return false
+		return 0
 	}
 	if overShare(held, int(t.lease.share.Load())) {
 		c.Overdue = courtesy
@@ -105,19 +109,21 @@ func (t *tenure) claim(take func(context.Context, store.Claim) ([]*store.Held, e
 	if err != nil {
 		t.warn("cannot claim runs", err)
 		t.astray.Store(true)
-		return false
+		return 0
 	}
-	t.adopt(runs)
-	return len(runs) == c.Limit
+	if t.adopt(runs); len(runs) < c.Limit {
+		return 0
+	}
+	return runs[len(runs)-1].ID
 }
 
-// readMail reports whether a run that nobody holds has a command.
+// readMail reports whether a run that nobody holds may have a command.
 func (t *tenure) readMail() bool {
 	asked := t.now()
 	mail, err := t.own.Sweep(t.open, t.id)
 	if err != nil {
 		t.warn("cannot read commands", err)
-		return false
+		return !t.closing()
 	}
 	for _, account := range mail.Accounts {
 		if g := t.gates[account.Name]; g != nil {

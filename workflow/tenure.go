@@ -31,14 +31,19 @@ type tenure struct {
 	shut, kill  context.CancelFunc
 	active      atomic.Int64 // actions under way
 
-	lease     lease
-	committer committer
-	lanes     map[*node]*lanes
-	gates     map[string]*gate
-	control   *lane
+	lease lease
+	// Changes that may wait for a shared row go to sharing, so that they hold up no others.
+	committer, sharing committer
+	solitary           chan struct{}
+	news               newsQueue
+	lanes              map[*node]*lanes
+	gates              map[string]*gate
+	control            *lane
 	// astray says that the database may list runs as ours that we do not have.
 	astray atomic.Bool
-	jumps  *jumps // nil outside package workflowtest
+	// commandedAfter is how far the sweep has come through a long list of commands.
+	commandedAfter int64
+	jumps          *jumps // nil outside package workflowtest
 
 	mu       sync.Mutex
 	runs     map[int64]*run
@@ -58,7 +63,7 @@ func (w *Worker) join(ctx context.Context, own *store.Store) (*tenure, error) {
 	t.alive, t.kill = context.WithCancel(w.aborted)
 	t.open, t.shut = context.WithCancel(t.alive)
 	t.lease.renew(asked, w.config.Lease)
-	t.committer.wake = make(chan struct{}, 1)
+	t.committer.wake, t.sharing.wake, t.solitary = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{}, solitaryWrites)
 	t.makeLanes()
 	if clock := simulation.From(ctx); clock != nil {
 		t.simulate(clock)
@@ -73,7 +78,8 @@ func (w *Worker) join(ctx context.Context, own *store.Store) (*tenure, error) {
 func (t *tenure) serve(ctx context.Context, background *sync.WaitGroup) {
 	var loops sync.WaitGroup
 	loops.Go(t.keepLease)
-	loops.Go(t.commitLoop)
+	loops.Go(func() { t.commitLoop(&t.committer) })
+	loops.Go(func() { t.commitLoop(&t.sharing) })
 	loops.Go(t.sweepLoop)
 	loops.Go(t.retain)
 	loops.Go(func() { t.scheduleLoop(t.declared) })

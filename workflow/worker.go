@@ -27,8 +27,8 @@ const (
 	DefaultShutdownTimeout = 35 * time.Second
 )
 
-// ownConnections serve the heartbeat, the listener, the sweep and the committer, one each.
-const ownConnections = 4
+// ownConnections serve the heartbeat, the listener, the sweep and the two committers, one each.
+const ownConnections = 5
 
 // WorkerConfig describes a worker. Only Workflows is required.
 type WorkerConfig struct {
@@ -229,11 +229,11 @@ func (w *Worker) Abort() {
 	}
 }
 
-func (w *Worker) nudge() { signal(w.wake) }
+func (w *Worker) wakeUp() { signal(w.wake) }
 
 func (w *Worker) listen(ctx context.Context, own *store.Store) {
 	for ctx.Err() == nil {
-		err := own.Listen(ctx, w.nudge)
+		err := own.Listen(ctx, w.wakeUp)
 		w.log.Debug("not listening for notifications", zap.Error(err))
 		if err == nil {
 			return

@@ -16,6 +16,8 @@ CREATE TABLE tarry.runs (
     worker_id     bigint NOT NULL DEFAULT 0, -- 0 is nobody
     root_id       bigint,
     parent_id     bigint,
+    schedule_id   bigint,
+    firing_seq    bigint,
     created_at    timestamptz NOT NULL DEFAULT tarry.now(),
     step_at       timestamptz NOT NULL DEFAULT tarry.now(),
     wake_at       timestamptz, -- when it may be claimed; NULL if only a command can wake it
@@ -62,6 +64,13 @@ CREATE UNIQUE INDEX runs_by_key ON tarry.runs (key, workflow) WHERE key IS NOT N
 CREATE INDEX runs_by_label ON tarry.runs USING gin (labels jsonb_path_ops) WHERE labels IS NOT NULL;
 CREATE INDEX runs_children ON tarry.runs (parent_id, parent_seq, child_index) WHERE parent_id IS NOT NULL;
 CREATE INDEX runs_held_back ON tarry.runs (parent_id, parent_seq, child_index) WHERE held_back AND ended_at IS NULL;
+CREATE INDEX runs_by_schedule ON tarry.runs (schedule_id) WHERE schedule_id IS NOT NULL AND ended_at IS NULL;
+
+-- Counts over time read only this. A run enters it with the write that lets it go.
+CREATE INDEX runs_by_end ON tarry.runs (ended_at) INCLUDE (state) WHERE ended_at IS NOT NULL;
+
+-- Spares a filter by age the walk through all runs, at almost no cost to a write.
+CREATE INDEX runs_by_age ON tarry.runs USING brin (created_at) WITH (autosummarize = on);
 
 -- A task is written before its create is sent. It is open while it has no outcome.
 CREATE TABLE tarry.tasks (
@@ -275,3 +284,58 @@ CREATE TABLE tarry.notices (
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
 
 CREATE INDEX notices_due ON tarry.notices (hook, due_at);
+
+-- Whoever fires or changes a schedule locks its row, and writes the run, the
+-- history and the next due time in one transaction. So a firing happens once.
+CREATE TABLE tarry.schedules (
+    id           bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    created_at   timestamptz NOT NULL DEFAULT tarry.now(),
+    since        timestamptz, -- when its timing was set
+    due_at       timestamptz, -- the next firing time, before jitter
+    wake_at      timestamptz, -- when a worker must look at it
+    last_due_at  timestamptz, -- no firing time up to this one is used again
+    run_ended_at timestamptz, -- kept up only while it waits
+    paused_at    timestamptz,
+    seq          bigint NOT NULL DEFAULT 0, -- its last row of firings
+    fired        bigint NOT NULL DEFAULT 0,
+    missed       bigint NOT NULL DEFAULT 0,
+    skipped      bigint NOT NULL DEFAULT 0,
+    in_a_row     bigint NOT NULL DEFAULT 0, -- firings skipped for overlap since the last run
+    waits        boolean NOT NULL DEFAULT false, -- the end of a run wakes it
+    name         text COLLATE "C" NOT NULL UNIQUE,
+    workflow     text NOT NULL DEFAULT '',
+    paused_by    text NOT NULL DEFAULT '',
+    declared     text NOT NULL DEFAULT '', -- a digest of what a worker last declared
+    queue        timestamptz[], -- firings that wait for a run to end
+    rule         jsonb NOT NULL DEFAULT '{}',
+    input        json NOT NULL DEFAULT '{}'
+) WITH (autovacuum_vacuum_scale_factor = 0.05);
+
+CREATE INDEX schedules_wake ON tarry.schedules (workflow, wake_at) WHERE wake_at IS NOT NULL;
+
+-- A schedule's history. A row with a run gets a copy of its ending, which outlives the run.
+CREATE TABLE tarry.firings (
+    schedule_id bigint NOT NULL,
+    seq         bigint NOT NULL,
+    due_at      timestamptz NOT NULL,
+    at          timestamptz NOT NULL,
+    count       bigint NOT NULL,
+    run_id      bigint,
+    ended_at    timestamptz,
+    outcome     text NOT NULL,
+    reason      text NOT NULL,
+    error       text NOT NULL DEFAULT '',
+    PRIMARY KEY (schedule_id, seq)
+) WITH (fillfactor = 80);
+
+-- The write that ends a scheduled run leaves word here, and so never waits for
+-- a schedule's lock. Workers take it from there.
+CREATE TABLE tarry.endings (
+    schedule_id bigint NOT NULL,
+    seq         bigint NOT NULL,
+    ended_at    timestamptz NOT NULL,
+    state       text NOT NULL,
+    error       text NOT NULL
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
+
+CREATE INDEX endings_by_schedule ON tarry.endings (schedule_id);

@@ -5,9 +5,9 @@ import (
 	"time"
 )
 
-// settled is told of every run that this transaction ends or blocks, once its
+// notices is told of every run that this transaction ends or blocks, once its
 // row says so. It leaves a notice for each hook that is owed one.
-func (b *batch) settled(ids []int64) {
+func (b *batch) notices(ids []int64) {
 	if len(ids) == 0 {
 		return
 	}
