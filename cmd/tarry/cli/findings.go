@@ -236,9 +236,6 @@ func (l *listing) baseline(ctx context.Context, notes *screen.Screen) (map[strin
 
 // eachFinding visits the findings of runs and their descendants, and returns the scans that delivered none.
 func eachFinding(ctx context.Context, client *workflow.Client, ids []int64, visit func(vendors.Finding) error) (missing []workflow.Run, err error) {
-	if _, err := findRuns(ctx, client, ids); err != nil {
-		return nil, err
-	}
 	for found, err := range vendors.Findings(ctx, client, ids...) {
 		if lack, ok := errors.AsType[*vendors.MissingError](err); ok {
 			return lack.Runs, nil
