@@ -35,12 +35,14 @@ type exchange struct {
 	acted     bool
 	connected atomic.Bool
 	trace     httptrace.ClientTrace
+	deadline  time.Time // of the caller's context
 
 	reply    Reply
 	download *Download
 }
 
 func (x *exchange) run(ctx context.Context) error {
+	x.deadline, _ = ctx.Deadline()
 	err := x.prepare()
 	if err != nil {
 		err = workflow.Permanent(workflow.Refused(err))
@@ -69,7 +71,10 @@ func (x *exchange) describe(err error) error {
 
 func (x *exchange) prepare() (err error) {
 	x.method = cmp.Or(x.request.Method, http.MethodGet)
-	x.trace.GotConn = func(httptrace.GotConnInfo) { x.connected.Store(true) }
+	x.trace.GotConn = func(got httptrace.GotConnInfo) {
+		x.connected.Store(true)
+		sendBy(got.Conn, x.deadline)
+	}
 	if x.body, x.contentType, err = x.request.body(); err != nil {
 		return err
 	}

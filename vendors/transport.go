@@ -8,7 +8,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"strings"
@@ -72,7 +71,7 @@ func newResty(config *tls.Config, timeout time.Duration, reuse bool) *resty.Clie
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{
 			Proxy:                  http.ProxyFromEnvironment,
-			DialContext:            (&net.Dialer{Timeout: timeout}).DialContext,
+			DialContext:            dialPunctual(timeout),
 			TLSClientConfig:        config,
 			TLSHandshakeTimeout:    timeout,
 			DisableKeepAlives:      !reuse,
