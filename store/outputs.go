@@ -109,8 +109,9 @@ const tree = `
 WITH RECURSIVE tree(id) AS (
     SELECT unnest($1::bigint[])
     UNION
-    SELECT r.id FROM tree JOIN tarry.fanouts f ON f.run_id = tree.id AND f.current
-    JOIN tarry.runs r ON r.parent_id = f.run_id AND r.parent_seq = f.seq)`
+    SELECT r.id FROM tree,
+    LATERAL (SELECT run_id, seq FROM tarry.fanouts WHERE run_id = tree.id AND current OFFSET 0) f,
+    LATERAL (SELECT id FROM tarry.runs WHERE parent_id = f.run_id AND parent_seq = f.seq OFFSET 0) r)`
 
 // Source is one output of records.
 type Source struct{ RunID, Token, Size int64 }
@@ -118,7 +119,7 @@ type Source struct{ RunID, Token, Size int64 }
 // Sources lists the outputs of one kind in runs and their descendants.
 func (s *Store) Sources(ctx context.Context, runs []int64, kind string) ([]Source, error) {
 	return query[Source](ctx, s.keyed(), tree+`
-		SELECT o.run_id, o.token, o.size FROM tree JOIN tarry.outputs o ON o.run_id = tree.id
+		SELECT o.run_id, o.token, o.size FROM tree, LATERAL (SELECT * FROM tarry.outputs WHERE run_id = tree.id OFFSET 0) o
 		WHERE o.name = $2 AND NOT o.is_file AND o.size > 0 ORDER BY o.run_id, o.version, o.token`, runs, kind)
 }
 
@@ -138,15 +139,15 @@ func (s *Store) Records(ctx context.Context, spans []Span) ([]Record, error) {
 // Missing lists the runs of some trees that have neither children nor an output of the kind.
 func (s *Store) Missing(ctx context.Context, runs []int64, kind string) ([]Status, error) {
 	return query[Status](ctx, s.keyed(), tree+`,
-		r AS (SELECT r.* FROM tree JOIN tarry.runs r USING (id)
-		      WHERE NOT EXISTS (SELECT FROM tarry.outputs WHERE run_id = r.id AND name = $2 AND NOT is_file)
-		        AND NOT EXISTS (SELECT FROM tarry.fanouts WHERE run_id = r.id AND current))`+statusColumns+` ORDER BY r.id`, runs, kind)
+		r AS (SELECT r.* FROM tree, LATERAL (SELECT * FROM tarry.runs WHERE id = tree.id OFFSET 0) r
+		      WHERE NOT EXISTS (SELECT FROM tarry.outputs WHERE run_id = r.id AND name = $2 AND NOT is_file OFFSET 0)
+		        AND NOT EXISTS (SELECT FROM tarry.fanouts WHERE run_id = r.id AND current OFFSET 0))`+statusColumns+` ORDER BY r.id`, runs, kind)
 }
 
 // Unknown returns those of the ids that are no run's.
 func (s *Store) Unknown(ctx context.Context, ids []int64) ([]struct{ ID int64 }, error) {
 	return query[struct{ ID int64 }](ctx, s.keyed(), `
-		SELECT id FROM unnest($1::bigint[]) u(id) WHERE NOT EXISTS (SELECT FROM tarry.runs WHERE id = u.id)`, ids)
+		SELECT id FROM unnest($1::bigint[]) u(id) WHERE NOT EXISTS (SELECT FROM tarry.runs WHERE id = u.id OFFSET 0)`, ids)
 }
 
 // Count is how many records are of one class.
@@ -158,8 +159,8 @@ type Count struct {
 // CountRecords counts the records of one kind in runs and their descendants.
 func (s *Store) CountRecords(ctx context.Context, runs []int64, kind string) ([]Count, error) {
 	return query[Count](ctx, s.keyed(), tree+`
-		SELECT r.class, count(*) FROM tree JOIN tarry.outputs o ON o.run_id = tree.id
-		JOIN tarry.records r ON r.run_id = o.run_id AND r.token = o.token
+		SELECT r.class, count(*) FROM tree, LATERAL (SELECT * FROM tarry.outputs WHERE run_id = tree.id OFFSET 0) o,
+		LATERAL (SELECT class FROM tarry.records WHERE run_id = o.run_id AND token = o.token OFFSET 0) r
 		WHERE o.name = $2 AND NOT o.is_file GROUP BY 1`, runs, kind)
 }
 

@@ -147,7 +147,7 @@ func fanOut(child *workflow.Workflow[job], n, limit int, policy workflow.Policy)
 		},
 		Results: func(_ context.Context, j *job, results iter.Seq2[workflow.Result[job], error]) error {
 			for result := range results {
-				j.Name += result.State.Name
+				j.Name = j.Name[max(0, len(j.Name)-25):] + result.State.Name
 			}
 			return nil
 		},
