@@ -54,6 +54,15 @@ func (s *Store) Schedules(ctx context.Context, f ScheduleFilter) (list []Schedul
 	return list, err
 }
 
+// UndeclaredSchedules returns the names of the workflows' active schedules that are [Schedule.Undeclared].
+func (s *Store) UndeclaredSchedules(ctx context.Context, workflows []string) (names []string, err error) {
+	b := s.survey()
+	into(b.add(`SELECT name FROM tarry.schedules s WHERE workflow = ANY ($1) AND `+scheduleState+` = 'active' AND `+undeclared+` ORDER BY name`,
+		workflows), &names, pgx.RowTo[string])
+	err = b.run(ctx, bulkTimeout)
+	return names, err
+}
+
 // HeldUpSchedule is a schedule that does not fire because its run needs a person.
 type HeldUpSchedule struct {
 	Name, Workflow string

@@ -47,15 +47,23 @@ type Schedule struct {
 	Open []int64
 	// RunEndedAt is when its last run ended, if it was waiting for that.
 	RunEndedAt Instant
+	// Undeclared says that it was declared, and that none of the workers now running has declared it.
+	Undeclared bool
 }
+
+// The column declared holds a digest and then the ids of workers that have declared the
+// schedule, between spaces. While no worker runs, nothing is known of what they would declare.
+const undeclared = `s.declared <> '' AND EXISTS (SELECT FROM tarry.workers WHERE ended_at IS NULL AND only_roots IS NULL)
+AND NOT string_to_array(s.declared, ' ') && ARRAY(SELECT id::text FROM tarry.workers WHERE ended_at IS NULL)`
 
 // scheduleColumns reads a Schedule from s, with the input if $1 is true.
 const scheduleColumns = `
-SELECT s.id, s.seq, s.name, s.workflow, s.paused_by, s.declared, s.created_at, s.since, s.paused_at, s.rule,
+SELECT s.id, s.seq, s.name, s.workflow, s.paused_by, split_part(s.declared, ' ', 1), s.created_at, s.since, s.paused_at, s.rule,
        s.due_at, s.wake_at, s.last_due_at, s.fired, s.missed, s.skipped, s.in_a_row, s.waits, s.queue,
        CASE WHEN $1 THEN s.input END,
        ARRAY(SELECT id FROM tarry.runs WHERE schedule_id = s.id AND ended_at IS NULL ORDER BY id + 0 LIMIT 10000),
-       CASE WHEN s.waits THEN greatest(s.run_ended_at, (SELECT max(ended_at) FROM tarry.endings WHERE schedule_id = s.id)) END`
+       CASE WHEN s.waits THEN greatest(s.run_ended_at, (SELECT max(ended_at) FROM tarry.endings WHERE schedule_id = s.id)) END,
+       ` + undeclared
 
 // Turn is a locked schedule, and what to do with it.
 type Turn struct {
@@ -167,7 +175,7 @@ func (b *batch) lockSchedules(ctx context.Context, conn sender, input bool, lock
 
 func (s *Schedule) targets() []any {
 	return []any{&s.ID, &s.Seq, &s.Name, &s.Workflow, &s.PausedBy, &s.Declared, &s.CreatedAt, &s.Since, &s.PausedAt, &s.Rule,
-		&s.DueAt, &s.WakeAt, &s.LastDueAt, &s.Fired, &s.Missed, &s.Skipped, &s.InARow, &s.Waits, &s.Queue, &s.Input, &s.Open, &s.RunEndedAt}
+		&s.DueAt, &s.WakeAt, &s.LastDueAt, &s.Fired, &s.Missed, &s.Skipped, &s.InARow, &s.Waits, &s.Queue, &s.Input, &s.Open, &s.RunEndedAt, &s.Undeclared}
 }
 
 // turns writes what was decided.
@@ -205,8 +213,8 @@ func (b *batch) edits(ts []*Turn) {
 	}
 	b.add(`
 		UPDATE tarry.schedules s
-		SET workflow = u.workflow, input = u.input, rule = u.rule, declared = u.declared, since = u.since,
-		    paused_at = u.paused_at, paused_by = u.paused_by
+		SET workflow = u.workflow, input = u.input, rule = u.rule, since = u.since, paused_at = u.paused_at, paused_by = u.paused_by,
+		    declared = concat(u.declared, substring(s.declared FROM ' .*'))
 		FROM unnest($1::bigint[], $2::text[], $3::json[], $4::jsonb[], $5::text[], $6::timestamptz[], $7::timestamptz[], $8::text[])
 		     u(id, workflow, input, rule, declared, since, paused_at, paused_by)
 		WHERE s.id = u.id`,
@@ -247,6 +255,19 @@ func (b *batch) timers(ts []*Turn) {
 		column(ts, func(t *Turn) int64 { return t.InARow }),
 		column(ts, func(t *Turn) bool { return t.Waits }),
 		column(ts, func(t *Turn) int { return len(t.Queue) }), ends, queued)
+}
+
+// Vouch records that a worker declares the named schedules, and forgets the ended workers that did.
+func (s *Store) Vouch(ctx context.Context, worker int64, names []string) error {
+	b := s.keyed()
+	b.add(`
+		UPDATE tarry.schedules s
+		SET declared = array_to_string(split_part(s.declared, ' ', 1) || ARRAY(
+		    SELECT id::text FROM tarry.workers WHERE id = $1 OR ended_at IS NULL AND id::text = ANY (string_to_array(s.declared, ' '))), ' ')
+		FROM (SELECT locked.id FROM (SELECT unnest($2::text[]) AS name ORDER BY 1) u,
+		      LATERAL (SELECT id FROM tarry.schedules WHERE name = u.name AND declared <> '' FOR NO KEY UPDATE) locked) u
+		WHERE s.id = u.id`, worker, names)
+	return b.run(ctx, bulkTimeout)
 }
 
 // DeleteSchedule removes a schedule and its history, and leaves its runs.

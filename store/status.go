@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -88,14 +89,34 @@ func (f Filter) where() (string, []any) {
 	return strings.Join(conditions, " AND "), args
 }
 
+// query selects the filter's runs. An index on step, even a partial one, would make every change
+// of step write to all indexes. So a step is looked for state by state in runs_by_state,
+// and among the runs that succeeded, which are at no step any more, only if States names them.
+func (f Filter) query() (string, []any) {
+	limit := ` LIMIT nullif(` + strconv.Itoa(f.Limit) + `, 0)`
+	if f.Step == "" || slices.Contains(f.States, Succeeded) {
+		where, args := f.where()
+		return `SELECT * FROM tarry.runs r WHERE ` + where + ` ORDER BY id DESC` + limit, args
+	}
+	states := f.States
+	if f.States = nil; len(states) == 0 {
+		states = []string{Queued, Running, Blocked, Failed, Cancelled}
+	}
+	where, args := f.where()
+	// With "=", the order would be by id alone, and tempt the planner to walk the primary key.
+	return `
+		SELECT r.* FROM (SELECT DISTINCT unnest($` + strconv.Itoa(len(args)+1) + `::text[])) s(state), LATERAL (
+		    SELECT * FROM tarry.runs r WHERE r.state BETWEEN s.state AND s.state AND r.state <> 'succeeded' AND ` + where + `
+		    ORDER BY r.state DESC, r.id DESC` + limit + `) r
+		ORDER BY r.id DESC` + limit, append(args, states)
+}
+
 // List returns the runs that match, newest first.
 func (s *Store) List(ctx context.Context, f Filter) ([]Status, error) {
-	where, args := f.where()
+	picked, args := f.query()
 	b := s.batch()
 	b.Queue(`SELECT set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_custom_plan', true)`)
-	return query[Status](ctx, b, `
-		WITH r AS (SELECT * FROM tarry.runs r WHERE `+where+` ORDER BY id DESC LIMIT nullif(`+strconv.Itoa(f.Limit)+`, 0))`+
-		statusColumns+` ORDER BY r.id DESC`, args...)
+	return query[Status](ctx, b, `WITH r AS (`+picked+`)`+statusColumns+` ORDER BY r.id DESC`, args...)
 }
 
 // Verdicts returns those of the runs that have ended or are blocked with no

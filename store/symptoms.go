@@ -12,8 +12,8 @@ type Symptom struct {
 	// Sign is a cause of being stuck, or one of the signs below.
 	Sign  string
 	Since Instant
-	// HasTask is set with "unknown-step" if the step has a task open.
-	HasTask bool
+	// Unstoppable says, with "unknown-step" and "stalled", that a task is open which no worker can cancel.
+	Unstoppable bool
 }
 
 // The signs that are not yet a cause.
@@ -62,7 +62,7 @@ left_at AS MATERIALIZED (
     SELECT jsonb_object_agg(place, at) AS places
     FROM (SELECT place, max(seen_at) AS at FROM tarry.workers, unnest(steps) place WHERE id NOT IN (SELECT id FROM live) GROUP BY 1) p),
 seen AS (
-    SELECT r.id, r.parent_id, r.workflow, r.step, r.task_seq, a.name AS account,
+    SELECT r.id, r.parent_id, r.workflow, r.step, r.task_seq, r.memo, a.name AS account,
            r.wake_at, r.step_at, r.moved_at, r.stalls_at, r.trouble_since, a.paused_at, a.throttled_since,
            CASE
            WHEN r.worker_id NOT IN (SELECT id FROM live) AND (r.worker_id <> 0 OR r.wake_at <= tarry.now() OR r.id IN (SELECT run_id FROM tarry.commands)
@@ -111,7 +111,7 @@ SELECT id, coalesce(parent_id, 0), workflow, step, coalesce(account, ''), sign,
             WHEN sign IN ('paused', 'stalled') THEN coalesce(moved_at, step_at)
             ELSE coalesce((SELECT max(at) FROM tarry.history WHERE run_id = seen.id AND event = 'blocked'), step_at) END,
        CASE WHEN sign = 'unknown-step' THEN (SELECT count(*) > 0 FROM tarry.tasks WHERE run_id = seen.id AND seq = task_seq AND outcome = '')
-            ELSE false END
+            ELSE sign = 'stalled' AND memo -> 'no_cancel' IS NOT NULL END
 FROM seen WHERE sign IS NOT NULL`
 }
 
@@ -134,6 +134,14 @@ func (s *Store) Orphans(ctx context.Context, ids []int64) ([]Symptom, error) {
 		     LATERAL (SELECT id, workflow FROM tarry.runs WHERE id = t.run_id LIMIT 1) r`, ids)
 }
 
+// Taint says that Orphaned, which is the run or a descendant of it, has an orphan.
+type Taint struct{ ID, Orphaned int64 }
+
+// Taints returns them all, in order.
+func (s *Store) Taints(ctx context.Context) ([]Taint, error) {
+	return query[Taint](ctx, s.keyed(), tainted+` SELECT id, orphaned FROM tainted ORDER BY 1, 2`)
+}
+
 // Waiters returns those of the runs, and of their ancestors, that wait for children. They have no sign.
 func (s *Store) Waiters(ctx context.Context, ids []int64) ([]Symptom, error) {
 	const waits = `LIMIT 1) r WHERE r.ended_at IS NULL AND r.phase IN ('children', 'stopping')`
@@ -154,13 +162,16 @@ type Holder struct {
 	// MovedAt is its last sign of life, and Quiet says that this was long ago.
 	MovedAt Instant
 	Quiet   bool
+	// Unstoppable is as in [Symptom], and set only if it is Quiet.
+	Unstoppable bool
 }
 
 // Holders returns who has the accounts' slots, those that have been still for
 // longest first. With a limit, it looks at only so many of each account.
 func (s *Store) Holders(ctx context.Context, accounts []string, quiet time.Duration, limit int) ([]Holder, error) {
 	return query[Holder](ctx, s.survey(), `
-		SELECT s.run_id, s.account, (r.memo ->> 'slot')::int IS DISTINCT FROM s.seq, at, at <= tarry.now() - $2::interval
+		SELECT s.run_id, s.account, (r.memo ->> 'slot')::int IS DISTINCT FROM s.seq, at, at <= tarry.now() - $2::interval,
+		       at <= tarry.now() - $2::interval AND r.memo -> 'no_cancel' IS NOT NULL
 		FROM unnest($1::text[]) a(name),
 		     LATERAL (SELECT * FROM tarry.slots WHERE account = a.name AND granted_at IS NOT NULL LIMIT nullif($3, 0)) s,
 		     LATERAL (SELECT * FROM tarry.runs WHERE id = s.run_id LIMIT 1) r, greatest(s.granted_at, r.step_at, r.moved_at) at

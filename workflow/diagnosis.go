@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -169,11 +170,18 @@ func (e *examination) prescribe(ctx context.Context, a *ailment, ids []int64) (D
 		say("the task cannot be stopped", triedAgain, on(store.Wake))
 	case CauseStalled:
 		say("the task makes no progress", "If it is only slow, extend it. To stop it and start it afresh:", on(store.Retry), on(store.Extend), on(store.Cancel))
+		if a.Unstoppable {
+			d.Advice, d.Repair.Retry.RiskSecondTask = "If it is only slow, extend it. The step cannot cancel its task, so stop that at the vendor. Then, to start afresh:", true
+		}
 	case CauseNoSlot:
 		d.Culprit = a.holders[0]
 		quiet := []int64{d.Culprit}
 		say("no slot at "+a.Account+" is coming free", fmt.Sprintf("Raise max_tasks, or stop the task of run %d and start it afresh:", d.Culprit),
 			Repair{Action: store.Retry, IDs: quiet}, Repair{Action: store.Cancel, IDs: quiet})
+		if a.Unstoppable {
+			d.Advice = fmt.Sprintf("Raise max_tasks. Or, as run %d cannot cancel its task, stop that at the vendor and start it afresh:", d.Culprit)
+			d.Repair.Retry.RiskSecondTask = true
+		}
 	case CauseChildStuck:
 		d.Summary = fmt.Sprintf("child run %d is stuck", a.behind.ID)
 	default: // stored by a newer worker
@@ -185,11 +193,50 @@ func (e *examination) prescribe(ctx context.Context, a *ailment, ids []int64) (D
 		d.Advice = fmt.Sprintf("Run %d: %s. %s", a.behind.ID, theirs.Summary, theirs.Advice)
 		return d, err
 	}
+	if err := e.heedOrphans(ctx, &d); err != nil {
+		return d, err
+	}
 	d.Fix = e.command(d.Repair, a)
 	for _, other := range others {
 		d.Otherwise = append(d.Otherwise, e.command(other, a))
 	}
 	return d, nil
+}
+
+// heedOrphans fits a repair to the orphans in its runs' trees. A plain retry
+// is refused while there are any, and the other kind settles them all.
+func (e *examination) heedOrphans(ctx context.Context, d *Diagnosis) error {
+	fix := &d.Repair
+	if fix.Action != store.Retry && fix.Action != store.Settle {
+		return nil
+	}
+	if e.taints == nil {
+		taints, err := e.store.Taints(ctx)
+		if err != nil {
+			return err
+		}
+		e.taints = map[int64][]int64{}
+		for _, t := range taints {
+			e.taints[t.ID] = append(e.taints[t.ID], t.Orphaned)
+		}
+	}
+	orphaned := map[int64]bool{}
+	for _, id := range fix.IDs {
+		for _, run := range e.taints[id] {
+			orphaned[run] = true
+		}
+	}
+	if fix.Action == store.Settle {
+		for _, id := range fix.IDs {
+			delete(orphaned, id) // the entry is about these
+		}
+	}
+	if len(orphaned) > 0 {
+		fix.Retry.RiskSecondTask = fix.Action == store.Retry
+		d.Advice = fmt.Sprintf("The %s also settles the orphans of %s, so stop those at the vendor first. %s",
+			fix.Action, someRuns(slices.Sorted(maps.Keys(orphaned))), d.Advice)
+	}
+	return nil
 }
 
 // wayAround finds the step that follows the last one that the run finished and that still exists.
@@ -215,11 +262,11 @@ func (e *examination) wayAround(ctx context.Context, a *ailment, ids []int64) (f
 		}
 		e.resumeAt[a.key()] = from
 	}
-	fix = Repair{Action: store.Retry, IDs: ids, Retry: RetryOptions{From: from, RiskSecondTask: a.HasTask}}
+	fix = Repair{Action: store.Retry, IDs: ids, Retry: RetryOptions{From: from, RiskSecondTask: a.Unstoppable}}
 	switch {
 	case from == "":
 		return Repair{Action: store.Cancel, IDs: ids}, "no step is left to go on from:", nil
-	case a.HasTask:
+	case a.Unstoppable:
 		return fix, "leave its open task behind as an orphan, and go on from another step:", nil
 	}
 	return fix, "go on from another step:", nil

@@ -47,6 +47,8 @@ func BenchmarkInspect(b *testing.B) {
 	list("week-old", workflow.Filter{OlderThan: 7 * 24 * time.Hour})
 	list("none-so-new", workflow.Filter{NewerThan: time.Microsecond})
 	list("unused-step", workflow.Filter{Step: "result"})
+	list("last-step", workflow.Filter{Step: "report"})
+	list("busy-step", workflow.Filter{Step: "scan"})
 	show("ended", filled.Ended)
 	show("polling", filled.Polling)
 	show("waiting", filled.Waiting)

@@ -20,6 +20,7 @@ type examination struct {
 	accounts []store.Account
 	resumeAt map[groupKey]string
 	heldUp   map[int64]store.HeldUpSchedule
+	taints   map[int64][]int64
 }
 
 // examine looks at one run and all that it waits for, or at every run if tree is zero.
@@ -66,6 +67,8 @@ type jam struct {
 	// stuck is the first holder that has a cause of its own, if any has.
 	stuck *ailment
 	since store.Instant
+	// unstoppable says that the first holder's task cannot be cancelled.
+	unstoppable bool
 }
 
 // judgeQueues keeps, of the runs that wait for a slot, those whose queue is jammed.
@@ -87,6 +90,7 @@ func (e *examination) judgeQueues(ctx context.Context) error {
 	for _, a := range e.ailments {
 		if j := jams[a.Account]; a.Sign == store.SignInLine {
 			a.Sign, a.holders, a.behind, a.Since = string(CauseNoSlot), j.holders, j.stuck, max(a.Since, j.since)
+			a.Unstoppable = j.unstoppable
 		}
 	}
 	return err
@@ -119,7 +123,7 @@ func (e *examination) jams(ctx context.Context, accounts []string, limit int) (m
 			stuck = &ailment{Symptom: store.Symptom{ID: h.ID, Account: h.Account, Sign: string(CauseOrphan)}}
 		}
 		moving[h.Account] = moving[h.Account] || stuck == nil && !h.Quiet
-		j := cmp.Or(jams[h.Account], new(jam))
+		j := cmp.Or(jams[h.Account], &jam{unstoppable: h.Unstoppable})
 		j.holders, j.stuck, j.since = append(j.holders, h.ID), cmp.Or(j.stuck, stuck), h.MovedAt
 		jams[h.Account] = j
 	}

@@ -41,10 +41,12 @@ type ScheduleStatus struct {
 	// SkippedInARow counts the firings skipped for overlap since its last run began.
 	SkippedInARow int64 `json:"skipped_in_a_row"`
 	// Declared says that it came from a worker's code or config.
-	Declared  bool      `json:"declared"`
-	CreatedAt time.Time `json:"created_at"`
-	PausedAt  time.Time `json:"paused_at,omitzero"`
-	PausedBy  string    `json:"paused_by,omitempty"`
+	Declared bool `json:"declared"`
+	// Undeclared says that workers are running, and none of them declares it any more. It fires until it is paused or deleted.
+	Undeclared bool      `json:"undeclared"`
+	CreatedAt  time.Time `json:"created_at"`
+	PausedAt   time.Time `json:"paused_at,omitzero"`
+	PausedBy   string    `json:"paused_by,omitempty"`
 
 	times *firer
 }
@@ -123,7 +125,8 @@ func scheduleStatusOf(s store.ScheduleStatus) ScheduleStatus {
 	status := ScheduleStatus{
 		Schedule: scheduleOf(&s.Schedule), State: ScheduleState(s.State), OpenRuns: s.Open, Queued: len(s.Queue),
 		FiredCount: s.Fired, MissedCount: s.Missed, SkippedCount: s.Skipped, SkippedInARow: s.InARow,
-		Declared: s.Declared != "", CreatedAt: s.CreatedAt.Time(), PausedAt: s.PausedAt.Time(), PausedBy: s.PausedBy, times: f,
+		Declared: s.Declared != "", Undeclared: s.Undeclared,
+		CreatedAt: s.CreatedAt.Time(), PausedAt: s.PausedAt.Time(), PausedBy: s.PausedBy, times: f,
 	}
 	if status.State == ScheduleActive {
 		status.Next = f.local(s.DueAt)

@@ -36,13 +36,21 @@ type declaration struct {
 	digest string
 }
 
-// declarations holds those that a worker has yet to store. Whoever takes the
-// list puts the rest back, as the loops of two tenures may briefly both run.
-type declarations chan []declaration
+// declarations holds what a worker has yet to do about them. Whoever takes
+// it puts the rest back, as the loops of two tenures may briefly both run.
+type declarations chan backlog
+
+type backlog struct {
+	unstored []declaration
+	// Each tenure vouches for them all. This one has done so for the first vouched.
+	tenure  int64
+	vouched int
+	done    bool
+}
 
 // declare checks a worker's schedules, and adds a workflow to its config for each function.
 func declare(config *WorkerConfig, schedules []Schedule) (declarations, error) {
-	config.Workflows = slices.Clone(config.Workflows)
+	config.Workflows, config.Schedules = slices.Clone(config.Workflows), slices.Clone(schedules)
 	served := map[string]Definition{}
 	for _, definition := range config.Workflows {
 		if definition != nil {
@@ -69,7 +77,7 @@ func declare(config *WorkerConfig, schedules []Schedule) (declarations, error) {
 		all[s.Name] = declaration{s, rule, hex.EncodeToString(digest[:12])}
 	}
 	d := make(declarations, 1)
-	d <- slices.Collect(maps.Values(all))
+	d <- backlog{unstored: slices.Collect(maps.Values(all))}
 	return d, nil
 }
 
@@ -94,20 +102,58 @@ func funcWorkflow(name string, call func(context.Context) error) Definition {
 	}})
 }
 
-// storeDeclared takes a batch of declarations, and writes those that differ from
-// what was last declared. The others stay as operators have left them.
+// storeDeclared works off one batch of the backlog.
 func (t *tenure) storeDeclared(d declarations) (more bool, err error) {
-	pending := <-d
-	defer func() { d <- pending }()
-	if len(pending) == 0 {
-		pending = nil
-		return false, nil
+	b := <-d
+	defer func() { d <- b }()
+	if b.tenure < t.id {
+		b = backlog{unstored: b.unstored, tenure: t.id}
 	}
+	switch {
+	case b.done || b.tenure != t.id:
+		return false, nil
+	case len(b.unstored) > 0:
+		err = t.storeBatch(&b)
+	case b.vouched < len(t.config.Schedules):
+		err = t.vouch(&b)
+	default:
+		err = t.warnOfUndeclared()
+		b.unstored, b.done = nil, err == nil
+	}
+	return err == nil && !b.done, err
+}
+
+func (t *tenure) vouch(b *backlog) error {
+	var names []string
+	for _, s := range t.config.Schedules[b.vouched:min(b.vouched+scheduleBatch, len(t.config.Schedules))] {
+		names = append(names, s.Name)
+	}
+	err := t.store.Vouch(t.open, t.id, names)
+	if err == nil {
+		b.vouched += len(names)
+	}
+	return err
+}
+
+// Such a schedule is not paused, as the program that declares it may only be restarting.
+const undeclaredWarning = "no running worker declares this schedule any more, and it keeps firing until it is paused or deleted"
+
+func (t *tenure) warnOfUndeclared() error {
+	names, err := t.store.UndeclaredSchedules(t.open, t.profile.Workflows)
+	if len(names) > 0 {
+		t.log.Warn(undeclaredWarning, zap.String("schedule", names[0]), zap.Int("others", len(names)-1))
+	}
+	return err
+}
+
+// storeBatch writes the declarations that differ from what was last
+// declared. The others stay as operators have left them.
+func (t *tenure) storeBatch(b *backlog) error {
 	batch := map[string]declaration{}
-	for _, s := range pending[:min(len(pending), scheduleBatch)] {
+	for _, s := range b.unstored[:min(len(b.unstored), scheduleBatch)] {
 		batch[s.Name] = s
 	}
-	if _, err = t.store.ChangeSchedules(t.open, slices.Collect(maps.Keys(batch)), true, func(turn *store.Turn) error {
+	if _, err := t.store.ChangeSchedules(t.open, slices.Collect(maps.Keys(batch)), true, func(turn *store.Turn) error {
 		s := batch[turn.Name]
 		if turn.Untouched = turn.Declared == s.digest; turn.Untouched {
 			return nil
@@ -120,10 +166,10 @@ func (t *tenure) storeDeclared(d declarations) (more bool, err error) {
 		t.warn("a declared schedule will not fire", f.checkFires())
 		return nil
 	}); err != nil {
-		return false, err
+		return err
 	}
-	pending = pending[len(batch):]
-	return len(pending) > 0, nil
+	b.unstored = b.unstored[len(batch):]
+	return nil
 }
 
 // scheduleLoop fires the schedules of the workflows that the worker serves.
@@ -136,7 +182,7 @@ func (t *tenure) scheduleLoop(d declarations) {
 	for limit, wait := scheduleBatch, time.Duration(0); sleep(t.open, wait); {
 		more, err := t.storeDeclared(d) // a batch at a time, so that a long list delays no firing
 		t.warn("cannot store declared schedules", err)
-		if wait, err = t.fireSchedules(limit, &present); err != nil {
+		if wait, err = t.fireSchedules(limit, &present, more); err != nil {
 			t.warn("cannot fire schedules", err)
 			limit, wait = max(limit/4, 1), scheduleLook // in case the batch was too much
 			continue
@@ -158,7 +204,7 @@ func (t *tenure) settleSchedules(d declarations) (store.Instant, error) {
 		if wait, err := t.store.UntilDue(t.open, t.profile.Workflows, longestPeriod); err != nil || wait > 0 && !more {
 			return t.now().Add(wait), err
 		}
-		if _, err := t.fireSchedules(scheduleBatch, new(attendance)); err != nil {
+		if _, err := t.fireSchedules(scheduleBatch, new(attendance), more); err != nil {
 			return 0, err
 		}
 	}
@@ -175,7 +221,8 @@ func (a *attendance) mark(now store.Instant) {
 }
 
 // fireSchedules takes one batch of turns if any is due, and returns how long to wait before the next.
-func (t *tenure) fireSchedules(limit int, present *attendance) (time.Duration, error) {
+// While the worker is still declaring, it cannot tell which schedules are undeclared.
+func (t *tenure) fireSchedules(limit int, present *attendance, declaring bool) (time.Duration, error) {
 	workflows := t.profile.Workflows
 	if wait, err := t.store.UntilDue(t.open, workflows, scheduleLook); err != nil {
 		return 0, err
@@ -203,6 +250,9 @@ func (t *tenure) fireSchedules(limit int, present *attendance) (time.Duration, e
 	}
 	for _, turn := range turns {
 		t.logFirings(turn)
+		if turn.Undeclared && !declaring && len(turn.Firings) > 0 {
+			t.log.Warn(undeclaredWarning, zap.String("schedule", turn.Name))
+		}
 	}
 	if len(turns) == limit {
 		return 0, nil

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/tarry-go/tarry/steps"
 	"github.com/tarry-go/tarry/store"
@@ -218,4 +219,39 @@ func TestFiveWorkersStartOneRunPerFiring(t *testing.T) {
 		    SELECT f.at, f.due_at, CASE WHEN rule ? 'every' THEN lag(f.due_at) OVER w ELSE lag(f.ended_at) OVER w END AS previous
 		    FROM tarry.firings f JOIN tarry.schedules s ON s.id = f.schedule_id WINDOW w AS (PARTITION BY s.id ORDER BY f.seq)) f
 		WHERE at < due_at OR due_at <> previous + $1::interval`, period), 0)
+}
+
+func TestAScheduleThatIsNoLongerDeclaredIsPointedOut(t *testing.T) {
+	r := newRig(t)
+	core, logs := observer.New(zap.WarnLevel)
+	deploy := func(schedules ...workflow.Schedule) served {
+		return r.serveWith(workflow.WorkerConfig{Workflows: []workflow.Definition{tick}, Schedules: schedules, Logger: zap.New(core)})
+	}
+	warnings := func() int { return logs.FilterMessageSnippet("no running worker declares").Len() }
+	fires := func() {
+		n := r.schedule("s").FiredCount
+		r.until("it fires", func() bool { return r.schedule("s").FiredCount > n+1 })
+	}
+	s := workflow.Schedule{Name: "s", Workflow: "tick", Every: 100 * time.Millisecond}
+	old := deploy(s)
+	fires()
+	r.ok(errOf(r.EditSchedule(r.ctx, "s", func(s *workflow.Schedule) error { s.Keep = 5; return nil })))
+	r.ok(errOf(r.AddSchedule(r.ctx, workflow.Schedule{Name: "by-hand", Workflow: "tick", Every: time.Hour})))
+	without := deploy()
+	fires()
+	same(r, "while one worker still declares it", fmt.Sprint(r.schedule("s").Undeclared, warnings()), "false 0")
+
+	old.stop()
+	r.until("a firing is warned of", func() bool { return warnings() > 0 })
+	same(r, "undeclared", fmt.Sprint(r.schedule("s").Undeclared, r.schedule("by-hand").Undeclared), "true false")
+	r.ok(errOf(r.EditSchedule(r.ctx, "s", func(s *workflow.Schedule) error { s.Every = time.Hour; return nil })))
+	without.stop()
+	same(r, "with no worker to ask", r.schedule("s").Undeclared, false)
+
+	logs.TakeAll()
+	deploy()
+	r.until("a worker warns when it starts", func() bool { return warnings() == 1 })
+	deploy(s)
+	r.until("it is declared again", func() bool { return !r.schedule("s").Undeclared })
+	same(r, "the edit", r.schedule("s").Every, time.Hour)
 }

@@ -64,7 +64,7 @@ func (c *Client) Stuck(ctx context.Context, thresholds Thresholds) ([]StuckGroup
 		first := group[0]
 		ids := make([]int64, len(group))
 		for j, a := range group {
-			ids[j], first.HasTask = a.ID, first.HasTask || a.HasTask
+			ids[j], first.Unstoppable = a.ID, first.Unstoppable || a.Unstoppable
 		}
 		run, err := c.Run(ctx, first.ID)
 		if err != nil && !errors.Is(err, ErrNotFound) { // pruned meanwhile

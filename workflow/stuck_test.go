@@ -3,6 +3,7 @@ package workflow_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -161,4 +162,68 @@ func TestATaskIsNotStalledBeforeANewWorkerCouldPollIt(t *testing.T) {
 	r.ok(err)
 	same(r, "within the hour", len(r.stuckIDs(workflow.Thresholds{FailingFor: time.Hour})[workflow.CauseStalled]), 0)
 	same(r, "later", len(r.stuckIDs(workflow.Thresholds{FailingFor: time.Microsecond})[workflow.CauseStalled]), 8)
+}
+
+// stalling is a step whose task stalls at once, and cannot be cancelled unless stoppable.
+func stalling(name string, v *vendor, stoppable bool) workflow.Step[job] {
+	task := v.task()
+	if task.StallAfter = 100 * time.Millisecond; !stoppable {
+		task.Cancel = nil
+	}
+	return steps.Remote(name, task)
+}
+
+// diagnosed waits until the run has the cause.
+func (r *rig) diagnosed(id int64, cause workflow.Cause) (d workflow.Diagnosis) {
+	r.Helper()
+	r.until("the cause is "+string(cause), func() bool {
+		for _, d = range r.described(id).Diagnoses {
+			if d.Cause == cause {
+				return true
+			}
+		}
+		return false
+	})
+	return d
+}
+
+func TestFixesAccountForOrphansInTheTree(t *testing.T) {
+	r, v := newRig(t), newVendor(true)
+	child := workflow.New("child", stalling("scan", v, false))
+	wf := workflow.New("parent", steps.Child("child", child, func(j job) job { return j }, func(*job, job) {}),
+		stalling("own", v, false), stalling("last", v, true))
+	r.serve(wf)
+	run := r.start(wf)
+	r.diagnosed(run.ID, workflow.CauseChildStuck)
+	r.ok(r.Skip(r.ctx, run.ID))
+	r.diagnosed(run.ID, workflow.CauseStalled)
+	r.ok(r.Skip(r.ctx, run.ID))
+	r.until("it is at the last step", func() bool { return r.run(run.ID).Step == "last" })
+
+	settle, retry := r.diagnosed(run.ID, workflow.CauseOrphan), r.diagnosed(run.ID, workflow.CauseStalled)
+	same(r, "settle", strings.Split(settle.Advice, ",")[0]+": "+settle.Fix, "The settle also settles the orphans of run 2: tarry settle 1")
+	same(r, "retry", retry.Fix, "tarry retry 1 --risk-second-task")
+	same(r, "it names the orphans", strings.Contains(retry.Advice, "orphans of runs 1, 2"), true)
+	r.ok(r.Retry(r.ctx, retry.Repair.Retry, retry.Repair.IDs...))
+	r.until("the task is made again", func() bool { return v.ledger() == [3]int{4, 1, 3} })
+	v.hold(false)
+	r.ends(run, workflow.Succeeded)
+	same(r, "stuck", len(r.stuckIDs(workflow.Thresholds{})), 0)
+}
+
+func TestAStepPicksRunsThatSucceededOnlyIfAsked(t *testing.T) {
+	r := newRig(t)
+	pgtest.Fill(t, r.url, 3000, 1000)
+	list := func(step string, limit int, before int64, states ...workflow.State) (ids []int64) {
+		runs, err := r.List(r.ctx, workflow.Filter{Step: step, States: states, Limit: limit, Before: before})
+		r.ok(err)
+		for _, run := range runs {
+			ids = append(ids, run.ID)
+		}
+		return ids
+	}
+	same(r, "queued, running and failed", len(list("scan", 0, 0)), 200+799+40)
+	same(r, "a page across states", list("scan", 4, 2004), []int64{2003, 2002, 2000, 1950})
+	same(r, "a state given twice", list("scan", 2, 0, workflow.Failed, workflow.Failed), []int64{2000, 1950})
+	same(r, "the last step", []int{len(list("report", 0, 0)), len(list("report", 0, 0, workflow.Succeeded))}, []int{0, 1960})
 }

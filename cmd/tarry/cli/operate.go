@@ -40,7 +40,7 @@ func (p *runPicker) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringSliceVar(&p.states, "state", nil, "runs in these `states`, such as failed,blocked")
 	flags.StringVar(&p.filter.Workflow, "workflow", "", "runs of this `workflow`")
-	flags.StringVar(&p.filter.Step, "step", "", "runs at this `step` or in this group")
+	flags.StringVar(&p.filter.Step, "step", "", "runs that are or stopped at this `step` or group")
 	flags.StringVar(&p.filter.Key, "key", "", "runs started with this `key`")
 	flags.StringArrayVar(&p.labels, "label", nil, "runs with this label, as `NAME=VALUE`; repeatable")
 	flags.Var(span{&p.filter.OlderThan}, "older-than", "runs started at least this long ago, such as 2d")

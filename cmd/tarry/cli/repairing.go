@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -164,12 +163,7 @@ func (a *app) reportRepair(cmd *cobra.Command, client *workflow.Client, ids []in
 
 // warnOfNoWorker says so if a repair must wait. The repair is stored, so a failure to find out is no error.
 func (a *app) warnOfNoWorker(ctx context.Context, client *workflow.Client, id int64) {
-	run, runErr := client.Run(ctx, id)
-	workers, err := client.Workers(ctx)
-	serves := func(w workflow.WorkerStatus) bool {
-		return w.State == "alive" && slices.Contains(w.Workflows, run.Workflow)
-	}
-	if runErr == nil && err == nil && !run.State.Ended() && !slices.ContainsFunc(workers, serves) {
+	if run, err := client.Run(ctx, id); err == nil && unserved(ctx, client, run) {
 		a.err.Linef("%s", a.err.Wrap("", "No live worker serves "+screen.Safe(run.Workflow)+", so this takes effect when one starts."))
 	}
 }

@@ -127,7 +127,7 @@ func (a *app) scheduleEditCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if status.Declared {
+		if status.Declared && !status.Undeclared {
 			a.err.Linef("A worker declares this schedule: the edit holds until that declaration changes.")
 		}
 		return a.tellSchedule(ctx, client, "Changed", status)
@@ -188,11 +188,11 @@ func (a *app) deleteSchedule(ctx context.Context, client *workflow.Client, name 
 	if err != nil {
 		return err
 	}
-	if status.Declared {
+	if status.Declared && !status.Undeclared {
 		a.err.Linef("A worker declared this schedule: unless you take it out of that config or code, it comes back when the worker restarts.")
 	}
 	if len(status.OpenRuns) > 0 {
-		a.err.Linef("It leaves %s going. To stop: %s cancel %s", screen.Count(len(status.OpenRuns), "run"), a.name, formatIDs(status.OpenRuns))
+		a.err.Linef("It leaves %s going. To stop: %s cancel %s", screen.Count(len(status.OpenRuns), "run"), a.again(), formatIDs(status.OpenRuns))
 	}
 	if a.json {
 		return a.out.JSON(status)

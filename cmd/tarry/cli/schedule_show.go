@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -30,10 +31,7 @@ func (a *app) tellSchedule(ctx context.Context, client *workflow.Client, did str
 
 // hintIfUnserved warns that nothing will happen until a worker starts. It is only a hint, so errors are dropped.
 func (a *app) hintIfUnserved(ctx context.Context, client *workflow.Client, name string) {
-	workers, err := client.Workers(ctx)
-	if err == nil && !slices.ContainsFunc(workers, func(w workflow.WorkerStatus) bool {
-		return w.State == "alive" && !w.Scoped && slices.Contains(w.Workflows, name)
-	}) {
+	if unserved(ctx, client, workflow.Run{Workflow: name}) {
 		a.err.Linef("No worker serves %s now. Start one with `%s worker`.", name, a.name)
 	}
 }
@@ -119,11 +117,20 @@ func (a *app) printSchedules(list []workflow.ScheduleStatus, filter workflow.Sch
 		a.err.Linef("There are no schedules. Add one with `%s schedule add`.", a.name)
 	}
 	table := a.out.Table("NAME", "WORKFLOW", "STATE", "WHEN", "NEXT", "LAST", "OUTCOME").Whole("NAME").Styled("OUTCOME", stateStyle)
+	var undeclared []string
 	for _, s := range list {
+		if s.Undeclared && s.State == workflow.ScheduleActive {
+			undeclared = append(undeclared, s.Name)
+		}
 		last := cmp.Or(s.Last, &workflow.Firing{})
 		table.Row(s.Name, s.Workflow, string(s.State), s.Timing(), a.out.Time(s.Next), a.out.Time(last.Due), last.Outcome)
 	}
-	return table.Flush()
+	err := table.Flush()
+	if len(undeclared) > 0 {
+		a.err.Linef("%s", a.err.Wrap("", fmt.Sprintf("Still active, though no running worker declares them any more: %s. To stop one: %s schedule delete NAME",
+			screen.Cut(screen.Safe(strings.Join(undeclared, ", ")), 400), a.again())))
+	}
+	return err
 }
 
 func (a *app) scheduleShowCommand() *cobra.Command {
@@ -164,7 +171,8 @@ func (a *app) printSchedule(s workflow.ScheduleStatus) {
 	}
 	line(true, "Schedule", "%s (%s)", s.Name, s.State)
 	line(s.State == workflow.SchedulePaused, "Paused", "%s by %s", a.out.Time(s.PausedAt), s.PausedBy)
-	line(s.Declared, "Declared", "in a worker's config or code")
+	line(s.Declared && !s.Undeclared, "Declared", "in a worker's config or code")
+	line(s.Undeclared, "Declared", "by no running worker any more; it stays until you delete it")
 	line(true, "Workflow", "%s", s.Workflow)
 	line(true, "Input", "%s", screen.Cut(screen.Safe(string(s.Input)), 200))
 	line(true, "When", "%s", s.Timing())

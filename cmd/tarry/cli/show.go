@@ -53,7 +53,7 @@ those that are stuck or failed are shown first; "list --parent" has them all.`,
 					return true, s.JSON(d)
 				}
 				s.Now = func() time.Time { return d.Now }
-				runView{s, d, a.name}.print()
+				runView{s, d, a.again()}.print()
 				return d.State.Ended(), nil
 			})
 		},

@@ -60,7 +60,7 @@ func (a *app) warnOfOverdue(ctx context.Context, client *workflow.Client, thresh
 	overdue, err := client.OverdueSchedules(ctx, thresholds)
 	if len(overdue) > 0 {
 		first := overdue[0]
-		a.err.Linef("%s", a.err.Wrap("", screen.Safe(fmt.Sprintf("No worker has come to fire %s. The first, %s, was due %s: start a worker that serves %s.",
+		a.err.Linef("%s", a.err.Wrap("", screen.Safe(fmt.Sprintf("No worker has come to fire %s. The first, %s, was due %s: start a worker that serves %s, or delete the schedule.",
 			screen.Count(len(overdue), "schedule"), first.Name, a.err.Time(first.Since), first.Workflow))))
 	}
 	return err
@@ -162,6 +162,9 @@ func (a *app) localize(d *workflow.Diagnosis) {
 		program += " --schema " + a.schema // connecting has shown it to be a plain word
 	}
 	d.Fix = program + strings.TrimPrefix(d.Fix, "tarry")
+	if d.Repair.Action == "worker" && a.configPath != "" {
+		d.Fix += " --config " + shellWord(a.configPath)
+	}
 	for i, other := range d.Otherwise {
 		d.Otherwise[i] = program + strings.TrimPrefix(other, "tarry")
 	}

@@ -27,7 +27,7 @@ func TestBadAddressesNameTheFault(t *testing.T) {
 	for path, want := range map[string]string{
 		"/runs?state=done": `no state "done"`, "/runs?label=team": "name=value", "/runs?within=soon": "duration", "/runs?before=-1": "positive",
 		"/runs?key=100%": "malformed", "/runs?key=%00": "NUL", "/runs?step=%ff": "UTF-8", "/schedules?contains=%00": "NUL",
-		"/schedules?state=x": `no state "x"`, "/stuck?skip=x": "positive", "/runs/1/findings?severity=dire": `no severity "dire"`,
+		"/schedules?state=x": `"x" is no state of a schedule`, "/stuck?skip=x": "positive", "/runs/1/findings?severity=dire": `no severity "dire"`,
 	} {
 		r.get(path).is(400, want)
 	}

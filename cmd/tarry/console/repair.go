@@ -129,7 +129,7 @@ func (c *console) repairRun(w http.ResponseWriter, r *http.Request) error {
 			p.Unsure, p.Risky = append(p.Unsure, task), true
 		}
 	}
-	p.Risky = p.Risky || slices.ContainsFunc(d.Diagnoses, func(d workflow.Diagnosis) bool { return d.Culprit == 0 && d.Repair.Retry.RiskSecondTask })
+	p.Risky = p.Risky || r.URL.Query().Has("risky") || slices.ContainsFunc(d.Diagnoses, func(d workflow.Diagnosis) bool { return d.Culprit == 0 && d.Repair.Retry.RiskSecondTask })
 	if p.Steps, err = c.client.Steps(r.Context(), d.Workflow); err != nil && !errors.Is(err, workflow.ErrNotFound) {
 		return err
 	}

@@ -51,7 +51,7 @@ func (c *console) editSchedule(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	p := &scheduleFormPage{frame: frame{Title: "Edit " + stored.Name}, Editing: true, Declared: stored.Declared, Back: named("/schedule", stored.Name)}
+	p := &scheduleFormPage{frame: frame{Title: "Edit " + stored.Name}, Editing: true, Declared: stored.Declared && !stored.Undeclared, Back: named("/schedule", stored.Name)}
 	p.Form = formOf(stored.Schedule)
 	p.Seen = digest("", p.Form.Encode())
 	return c.scheduleForm(w, r, p, stored, "saved", func(edited workflow.Schedule) error {

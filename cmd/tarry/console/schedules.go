@@ -3,10 +3,8 @@ package console
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -36,8 +34,8 @@ func (c *console) schedules(w http.ResponseWriter, r *http.Request) (err error) 
 	filter := workflow.ScheduleFilter{
 		Contains: strings.TrimSpace(query.Get("contains")), State: workflow.ScheduleState(query.Get("state")), After: query.Get("after"),
 	}
-	if filter.State != "" && !slices.Contains(scheduleStates, filter.State) {
-		return refuse(http.StatusBadRequest, fmt.Sprintf("there is no state %q", filter.State))
+	if err := filter.Check(); err != nil {
+		return refuse(http.StatusBadRequest, err.Error())
 	}
 	p.Filtered, filter.Limit = filter != workflow.ScheduleFilter{}, pageSize+1
 	if p.Schedules, err = c.client.Schedules(r.Context(), filter); err != nil {
@@ -107,7 +105,7 @@ func (c *console) steerSchedule(w http.ResponseWriter, r *http.Request) error {
 		}
 	case "delete":
 		q.Button, q.Effect, q.Grave = "Delete", "The schedule and its history are gone for good. Its runs stay.", true
-		if act, then = c.client.DeleteSchedule, "/schedules"; s.Declared {
+		if act, then = c.client.DeleteSchedule, "/schedules"; s.Declared && !s.Undeclared {
 			q.Effect += " A worker declares this schedule, so it comes back when that worker next starts: pausing it lasts."
 		}
 	default:

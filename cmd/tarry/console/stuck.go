@@ -111,8 +111,15 @@ func adviceOn(d workflow.Diagnosis) advice {
 		a.Button = link{"Resume " + fix.Account, named("/vendor/resume", fix.Account)}
 	case known && len(fix.IDs) == 1:
 		a.Button = link{kind.title(fix.IDs), runPath(fix.IDs[0]) + "/" + kind.Name}
+		query := url.Values{}
 		if fix.Retry.From != "" {
-			a.Button.Path += withQuery(nil, "from", fix.Retry.From)
+			query.Set("from", fix.Retry.From)
+		}
+		if fix.Retry.RiskSecondTask {
+			query.Set("risky", "yes")
+		}
+		if len(query) > 0 {
+			a.Button.Path += "?" + query.Encode()
 		}
 	case known && len(fix.IDs) > 1:
 		a.Button = link{kind.title(fix.IDs), "/stuck/" + kind.Name + withQuery(url.Values{"cause": {string(d.Cause)}}, "with", strconv.FormatInt(fix.IDs[0], 10))}
