@@ -105,7 +105,7 @@ func (s *Store) Send(ctx context.Context, ids []int64, c Command, detail string,
 		}
 		b.add(`
 			INSERT INTO tarry.commands (run_id, kind, step, argument, force, actor)
-			SELECT r.id, $2, r.step, coalesce($3::bytea, ''), $4, $5 FROM unnest($1::bigint[]) u(id) JOIN tarry.runs r USING (id)`,
+			SELECT r.id, $2, r.step, coalesce($3::bytea, ''), $4, $5 FROM tarry.runs r WHERE r.id = ANY ($1)`,
 			told, c.Kind, c.Argument, c.Force, c.Actor)
 		b.notify()
 		return nil
@@ -118,7 +118,7 @@ func (b *batch) record(ids []int64, c Command, detail string) {
 	}
 	b.add(`
 		INSERT INTO tarry.history (run_id, step, event, detail, actor)
-		SELECT r.id, r.step, $2, $3, $4 FROM unnest($1::bigint[]) u(id) JOIN tarry.runs r USING (id)`, ids, c.Kind, detail, c.Actor)
+		SELECT r.id, r.step, $2, $3, $4 FROM tarry.runs r WHERE r.id = ANY ($1)`, ids, c.Kind, detail, c.Actor)
 }
 
 func (b *batch) reopen(ids []int64) {
@@ -126,8 +126,8 @@ func (b *batch) reopen(ids []int64) {
 		return
 	}
 	b.childrenReopening(ids)
-	b.add(`DELETE FROM tarry.commands c USING unnest($1::bigint[]) u(id) WHERE c.run_id = u.id`, ids)
-	b.add(`UPDATE tarry.runs r SET `+reopen+`, held_back = false, wake_at = tarry.now() FROM unnest($1::bigint[]) u(id) WHERE r.id = u.id`, ids)
+	b.add(`DELETE FROM tarry.commands WHERE run_id = ANY ($1)`, ids)
+	b.add(`UPDATE tarry.runs r SET `+reopen+`, held_back = false, wake_at = tarry.now() WHERE id = ANY ($1)`, ids)
 }
 
 func (b *batch) cancelIdle(ids []int64, actor string) {
@@ -138,12 +138,12 @@ func (b *batch) cancelIdle(ids []int64, actor string) {
 		UPDATE tarry.runs r
 		SET state = 'cancelled', error = 'cancelled by ' || $2, phase = '', ended_at = tarry.now(), wake_at = NULL, deadline = NULL,
 		    version = version + 1, memo = (memo::jsonb - 'slot' - 'cause')::json
-		FROM unnest($1::bigint[]) u(id) WHERE r.id = u.id`, ids, actor)
+		WHERE id = ANY ($1)`, ids, actor)
 	b.childrenEnded(ids)
 	b.add(`SELECT FROM tarry.accounts ORDER BY name FOR NO KEY UPDATE`)
 	b.add(`
-		DELETE FROM tarry.slots s USING unnest($1::bigint[]) u(id)
-		WHERE s.run_id = u.id AND NOT EXISTS (SELECT FROM tarry.tasks WHERE run_id = s.run_id AND slot = s.seq AND orphan)`, ids)
+		DELETE FROM tarry.slots s
+		WHERE run_id = ANY ($1) AND NOT EXISTS (SELECT FROM tarry.tasks WHERE run_id = s.run_id AND slot = s.seq AND orphan OFFSET 0)`, ids)
 	b.grantAll()
 	b.notices(ids)
 	b.scheduledRunsEnded(ids)
@@ -155,7 +155,7 @@ func (b *batch) nudge(ids []int64) {
 
 func (b *batch) applied(changes []*Change) {
 	if cs := gather(changes, func(c *Change) []int64 { return c.Applied }); len(cs) > 0 {
-		b.add(`DELETE FROM tarry.commands c USING unnest($1::bigint[], $2::bigint[]) u(run_id, id) WHERE c.run_id = u.run_id AND c.id = u.id`,
+		b.add(`DELETE FROM tarry.commands WHERE run_id = ANY ($1) AND id + 0 = ANY ($2::bigint[])`,
 			runsOf(cs), field(cs, func(id *int64) int64 { return *id }))
 	}
 }

@@ -72,9 +72,9 @@ func (b *batch) retryChildren(parent int64, seq int32) {
 		WITH reopened AS (
 		    UPDATE tarry.runs r SET `+reopen+`, held_back = true
 		    WHERE parent_id = $1 AND parent_seq = $2 AND state || '' IN ('failed', 'cancelled')
-		      AND NOT EXISTS (SELECT FROM tarry.tasks WHERE run_id = r.id AND orphan)
+		      AND NOT EXISTS (SELECT FROM tarry.tasks WHERE run_id = r.id AND orphan OFFSET 0)
 		    RETURNING id, step),
-		stale AS (DELETE FROM tarry.commands c USING reopened WHERE c.run_id = reopened.id)
+		stale AS (DELETE FROM tarry.commands WHERE run_id = ANY (ARRAY(SELECT id FROM reopened)))
 		INSERT INTO tarry.history (run_id, step, event, actor) SELECT id, step, 'retry', 'its parent' FROM reopened`, parent, seq)
 	b.recount(parent, seq)
 }

@@ -52,9 +52,9 @@ func (s *Store) Prune(ctx context.Context, p Prune) (deleted int64, err error) {
 				return err
 			}
 			for _, table := range [...]string{"tasks", "history", "commands", "fanouts", "outputs", "records", "chunks"} {
-				b.add(`DELETE FROM tarry.`+table+` t USING unnest($1::bigint[]) u(id) WHERE t.run_id = u.id`, ids)
+				b.add(`DELETE FROM tarry.`+table+` WHERE run_id = ANY ($1)`, ids)
 			}
-			b.add(`DELETE FROM tarry.runs r USING unnest($1::bigint[]) u(id) WHERE r.id = u.id`, ids)
+			b.add(`DELETE FROM tarry.runs WHERE id = ANY ($1)`, ids)
 			return nil
 		})
 		if err != nil {

@@ -29,7 +29,7 @@ func (b *batch) slots(changes []*Change) {
 	b.add(`
 		WITH freed AS (
 		    DELETE FROM tarry.slots s USING unnest($2::bigint[], $3::int[]) u(run_id, seq)
-		    WHERE s.run_id = u.run_id AND s.seq = u.seq
+		    WHERE s.ctid = (SELECT ctid FROM tarry.slots WHERE run_id = u.run_id AND seq = u.seq)
 		    RETURNING s.account)
 		SELECT set_config('tarry_slots.accounts', (array_agg(DISTINCT account))::text, true)
 		FROM (SELECT account FROM freed UNION SELECT unnest($1::text[])) a`, accounts, column(freeing, id), freed)
@@ -43,11 +43,11 @@ const grant = `
 WITH granted AS (
     UPDATE tarry.slots s SET granted_at = tarry.now()
     FROM tarry.accounts a,
-         LATERAL (SELECT run_id, seq FROM tarry.slots WHERE account = a.name AND granted_at IS NULL ORDER BY run_id
+         LATERAL (SELECT ctid AS tid FROM tarry.slots WHERE account = a.name AND granted_at IS NULL ORDER BY run_id
                   LIMIT CASE WHEN a.max_tasks > 0 THEN greatest(0, a.max_tasks - (
                       SELECT count(*) FROM tarry.slots WHERE account = a.name AND granted_at IS NOT NULL)) END) next
     WHERE ($1::bool OR a.name = ANY (nullif(current_setting('tarry_slots.accounts', true), '')::text[]))
-      AND s.run_id = next.run_id AND s.seq = next.seq
+      AND s.ctid = next.tid
     RETURNING s.run_id)
 INSERT INTO tarry.commands (run_id, kind) SELECT run_id, 'nudge' FROM granted`
 

@@ -70,6 +70,10 @@ type Settings struct {
 	Fingerprint string `yaml:"fingerprint"`
 	// AllowTargets lists the hosts, domains and CIDRs that may be scanned. Nil allows all.
 	AllowTargets []string `yaml:"allow_targets"`
+	// Every and StallAfter stand for those that no stage's [Timing] sets, and Timeout for the scan's.
+	Every      time.Duration `yaml:"every"`
+	Timeout    time.Duration `yaml:"timeout"`
+	StallAfter time.Duration `yaml:"stall_after"`
 	// Options apply to scans that do not choose their own.
 	Options `yaml:",inline"`
 }
@@ -104,6 +108,10 @@ func (c Config) WithDefaults(d Config) Config {
 	c.RequestTimeout = cmp.Or(c.RequestTimeout, d.RequestTimeout, DefaultRequestTimeout)
 	c.Settle = cmp.Or(c.Settle, d.Settle)
 	c.Options = c.Or(d.Options)
+	c.Scan.Timeout = cmp.Or(c.Scan.Timeout, c.Timeout)
+	for _, stage := range [...]*Timing{&c.Scan, &c.Result, &c.Report.Timing} {
+		stage.Every, stage.StallAfter = cmp.Or(stage.Every, c.Every), cmp.Or(stage.StallAfter, c.StallAfter)
+	}
 	c.Scan = c.Scan.or(d.Scan, DefaultScanTimeout)
 	c.Result = c.Result.or(d.Result, DefaultResultTimeout)
 	c.Report.Timing = c.Report.or(d.Report.Timing, DefaultReportTimeout)
@@ -148,6 +156,7 @@ func (c Config) Validate() error {
 		notNegative("max_in_flight", c.MaxInFlight),
 		notNegative("request_timeout", c.RequestTimeout),
 		notNegative("settle", c.Settle),
+		notNegative("every", c.Every), notNegative("timeout", c.Timeout), notNegative("stall_after", c.StallAfter),
 		c.Scan.validate("scan"), c.Result.validate("result"), c.Report.validate("report"))
 }
 

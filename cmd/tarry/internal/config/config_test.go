@@ -42,7 +42,7 @@ func TestErrorsNameLineAndKey(t *testing.T) {
 		"vendors:\n\ta: {}":                  "2: not valid YAML: indent with spaces",
 		"vendors: &a {<<: *a}":               "is nested over 64 levels deep",
 		acme + "    max_task: 1":             "8: vendors.acme.max_task: unknown key: did you mean max_tasks?",
-		acme + "    timeout: 4h":             "8: vendors.acme.timeout: unknown key: it belongs under report or result or scan",
+		acme + "    max_every: 4h":           "8: vendors.acme.max_every: unknown key: it belongs under report or result or scan",
 		acme + "      every: 10":             "8: vendors.acme.scan.every: is not a duration",
 		acme + "    url: https://b.example":  "8: vendors.acme.url: is given twice, first on line 4",
 		acme + "    max_tasks: -1":           "8: vendors.acme.max_tasks: -1 is negative",
