@@ -81,7 +81,7 @@ func newScheduleBench(tb *testing.B) *scheduleBench {
 	var running sync.WaitGroup
 	running.Go(func() { worker.Run(b.Context()) })
 	b.Cleanup(running.Wait)
-	for int(b.number(`SELECT count(*) FROM tarry.schedules`)) < *benchSchedules {
+	for int(b.number(`SELECT count(*) FROM tarry.schedules WHERE declared LIKE '% %'`)) < *benchSchedules { // stored and vouched for
 		time.Sleep(250 * time.Millisecond)
 	}
 	b.ReportMetric(time.Since(began).Seconds(), "s-to-declare")
