@@ -122,17 +122,17 @@ func TestBackoff(t *testing.T) {
 	for name, c := range map[string]struct {
 		every   poller.Cadence
 		replies []reply
-		seconds []time.Duration
+		seconds []int
 	}{
-		"as a cadence": {poller.Backoff(time.Second, 5*time.Second), []reply{working, working, working, working, working, done}, []time.Duration{1, 2, 4, 5, 5}},
-		"after errors": {poller.FixedDelay(10 * time.Second), []reply{down, down, down, down, working, down, done}, []time.Duration{10, 20, 30, 30, 10, 10}},
+		"as a cadence": {poller.Backoff(time.Second, 5*time.Second), []reply{working, working, working, working, working, done}, []int{1, 2, 4, 5, 5}},
+		"after errors": {poller.FixedDelay(10 * time.Second), []reply{down, down, down, down, working, down, done}, []int{10, 20, 30, 30, 10, 10}},
 	} {
 		bubble(t, func(t *testing.T) {
 			poll, began := script(c.replies...)
 			poller.Until(t.Context(), c.every, poll)
 			jittered := false
 			for i, seconds := range c.seconds {
-				got, most := (*began)[i+1]-(*began)[i], seconds*time.Second
+				got, most := (*began)[i+1]-(*began)[i], time.Duration(seconds)*time.Second
 				if got > most || got < most*4/5 {
 					t.Errorf("%s: wait %d is %s, want up to a fifth under %s", name, i, got, most)
 				}
