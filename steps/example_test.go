@@ -96,6 +96,7 @@ func ExampleFanOut() {
 			return parts, nil
 		},
 		Results: func(_ context.Context, f *Film, results iter.Seq2[workflow.Result[Part], error]) error {
+			f.Outputs = nil // a retry from this step keeps the state
 			for result, err := range results {
 				if err != nil {
 					return err

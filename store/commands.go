@@ -39,6 +39,8 @@ type Standing struct {
 	Idle bool
 	// Unsure says that it has sent a create and has no id for it.
 	Unsure bool
+	// Unstoppable says that it is polling a task that its step cannot cancel.
+	Unstoppable bool
 	// Orphans says that it or a descendant has one. It is set only for a retry or a settling.
 	Orphans bool
 }
@@ -63,6 +65,7 @@ func (s *Store) Send(ctx context.Context, ids []int64, c Command, detail string,
 			       coalesce(r.deadline, r.expires_at) IS NOT NULL, r.held_back AND r.ended_at IS NULL,
 			       locked.ids @> r.id AND (r.held_back OR NOT r.begun),
 			       EXISTS (SELECT FROM tarry.tasks WHERE run_id = r.id AND seq = r.task_seq AND outcome = '' AND remote_id IS NULL),
+			       r.state = 'running' AND r.phase IN ('creating', 'polling') AND r.memo -> 'no_cancel' IS NOT NULL,
 			       $2 AND (SELECT coalesce(range_agg(int8range(id, id, '[]')), '{}') FROM (`+tainted+` SELECT id FROM tainted) t) @> r.id
 			FROM (SELECT current_setting('tarry_send.locked')::int8multirange AS ids OFFSET 0) locked,
 			     (SELECT DISTINCT unnest($1::bigint[]) AS id ORDER BY 1) u, LATERAL (SELECT * FROM tarry.runs WHERE id = u.id LIMIT 1) r`,

@@ -78,6 +78,8 @@ type Memo struct {
 	GroupDeadline Instant `json:"group_deadline,omitempty"`
 	// Remakes counts the step's tasks that vanished.
 	Remakes int32 `json:"remakes,omitempty"`
+	// NoCancel says that a task is open, and that its step has no way to cancel it.
+	NoCancel bool `json:"no_cancel,omitempty"`
 	// Cause says why the run is blocked.
 	Cause string `json:"cause,omitempty"`
 	// Was is the state that a reopened run had ended in.

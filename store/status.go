@@ -131,3 +131,9 @@ func (s *Store) Verdicts(ctx context.Context, ids []int64) (runs []Child, err er
 	err = b.run(ctx, quickTimeout)
 	return runs, err
 }
+
+// Data returns a run's state, or nil while that is its input.
+func (s *Store) Data(ctx context.Context, run int64) ([]byte, error) {
+	row, err := only(query[struct{ Data []byte }](ctx, s.batch(), `SELECT data FROM tarry.runs WHERE id = $1`, run))
+	return row.Data, err
+}

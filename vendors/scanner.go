@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tarry-go/tarry/poller"
@@ -145,7 +146,9 @@ func (v *Vendor) steps() []Step {
 		}
 	})}
 	if len(v.chain.Result) > 0 {
-		list = append(list, v.stage("result", v.chain.Result, config.Result, func(_ int, t *Task) {
+		result := slices.Clone(v.chain.Result)
+		result[0] = unlessSkipped(list[0], result[0])
+		list = append(list, v.stage("result", result, config.Result, func(_ int, t *Task) {
 			t.CollectTimeout = cmp.Or(t.CollectTimeout, max(config.Result.Timeout, shortestCollect))
 		}))
 	}
@@ -185,6 +188,41 @@ func (v *Vendor) stage(name string, members []Step, timing Timing, adjust func(i
 		return group[0].Within(timing.Timeout).Using(v.Account)
 	}
 	return steps.Group(name, group...).Within(timing.Timeout).Using(v.Account)
+}
+
+// unlessSkipped makes a step fail if the scan's last task was skipped, as what
+// it fetched would be a part of the scan, or an earlier one.
+func unlessSkipped(scan, step Step) Step {
+	last := scan.Name
+	for _, member := range scan.Group {
+		if member.Task != nil && !member.Optional && !member.Task.Optional {
+			last = scan.Name + "/" + member.Name
+		}
+	}
+	check := func(ctx context.Context) error {
+		if slices.Contains(workflow.Current(ctx).Skipped, last) {
+			return workflow.Permanent(workflow.Refused(errors.New("the scan was skipped, so there is no result to fetch: retry from scan")))
+		}
+		return nil
+	}
+	if call := step.Call; call != nil {
+		step.Call = func(ctx context.Context, s *Scan) (workflow.Move, error) {
+			if err := check(ctx); err != nil {
+				return workflow.Next(), err
+			}
+			return call(ctx, s)
+		}
+	} else if step.Task != nil && step.Task.Create != nil {
+		create := step.Task.Create
+		step.Task = new(*step.Task)
+		step.Task.Create = func(ctx context.Context, s *Scan, key string) (string, error) {
+			if err := check(ctx); err != nil {
+				return "", err
+			}
+			return create(ctx, s, key)
+		}
+	}
+	return step
 }
 
 func failCreateIf(t *Task, hopeless func(error) bool) {

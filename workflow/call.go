@@ -20,6 +20,8 @@ type Call struct {
 	Kind string
 	// Outcome is set in clean-up steps, to how the run will end.
 	Outcome State
+	// Skipped lists the steps and groups that the run has given up. Do not change it.
+	Skipped []string
 }
 
 // callContext is the context of one call into a user's code.

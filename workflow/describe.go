@@ -3,6 +3,7 @@ package workflow
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,6 +16,8 @@ import (
 // Description is all that is known of one run.
 type Description struct {
 	Run
+	// Data is the run's state as last saved, unless that is still its input.
+	Data json.RawMessage `json:"data,omitempty"`
 	// Verdict is one line, such as "stuck at scan: polls keep failing".
 	Verdict string `json:"verdict"`
 	// Diagnoses is empty unless the run needs attention. An orphan comes last.
@@ -67,13 +70,14 @@ func (c *Client) Describe(ctx context.Context, id int64, thresholds Thresholds) 
 	}
 	history, historyErr := c.store.History(ctx, id)
 	tasks, tasksErr := c.store.Tasks(ctx, id)
+	data, dataErr := c.store.Data(ctx, id)
 	now, nowErr := c.store.Now(ctx)
 	e, examineErr := c.examine(ctx, thresholds, id)
 	plan, err := c.store.Steps(ctx, run.Workflow)
 	if errors.Is(err, ErrNotFound) { // no worker has served it yet
 		err = nil
 	}
-	if err := cmp.Or(historyErr, tasksErr, nowErr, examineErr, err); err != nil {
+	if err := cmp.Or(historyErr, tasksErr, dataErr, nowErr, examineErr, err); err != nil {
 		return Description{}, err
 	}
 	for i := range history {
@@ -81,7 +85,7 @@ func (c *Client) Describe(ctx context.Context, id int64, thresholds Thresholds) 
 			history[i].Step = plan[0]
 		}
 	}
-	d := Description{Run: run, Diagnoses: []Diagnosis{}, Tasks: tasksOf(tasks), History: collapse(history), Now: now.Time()}
+	d := Description{Run: run, Data: data, Diagnoses: []Diagnosis{}, Tasks: tasksOf(tasks), History: collapse(history), Now: now.Time()}
 	for _, a := range e.ailments {
 		if a.ID == id {
 			diagnosis, err := e.diagnose(ctx, a, run, []int64{id})

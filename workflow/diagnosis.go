@@ -21,10 +21,10 @@ const (
 	CauseNoWorker      Cause = "no-worker"
 	CauseUnknownStep   Cause = "unknown-step"
 	CauseWorkersFull   Cause = "workers-full"
-	CauseCreateUnknown Cause = causeCreateUnknown
-	CauseBadState      Cause = causeBadState
-	CauseChangedStep   Cause = causeMisfit
-	CauseCrashing      Cause = causeCrashing
+	CauseCreateUnknown Cause = "create-unknown"
+	CauseBadState      Cause = "bad-state"
+	CauseChangedStep   Cause = "changed-step"
+	CauseCrashing      Cause = "crashing"
 	CauseOrphan        Cause = "orphan"
 	// CausePaused is an account paused by an operator, or a task paused at the vendor.
 	CausePaused        Cause = "paused"

@@ -13,6 +13,7 @@ const (
 	beatsPerLease = 5
 	// Shedding waits for the peers' next counts before it is done again.
 	beatsBetweenSheds = 3
+	warnInterval      = 10 * time.Second
 	largestShed       = 50_000
 )
 
@@ -81,9 +82,19 @@ func (t *tenure) balance(beat store.Beat, held int, mayShed bool) bool {
 
 func overShare(held, share int) bool { return share > 0 && held > share+share/5+2 }
 
-// warn logs an error of one of the loops, unless the tenure's end caused it.
+// warn logs an error of one of the loops, unless the tenure's end caused it or it was just logged.
 func (t *tenure) warn(message string, err error) {
-	if err != nil && !t.closing() {
+	if err == nil || t.closing() {
+		return
+	}
+	t.mu.Lock()
+	now := uptime()
+	due := now >= t.quietUntil[message]
+	if due {
+		t.quietUntil[message] = now + warnInterval
+	}
+	t.mu.Unlock()
+	if due {
 		t.log.Warn(message, zap.Int64("worker", t.id), zap.Error(err))
 	}
 }

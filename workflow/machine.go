@@ -24,10 +24,10 @@ const (
 
 // Why a run is blocked. These are stored.
 const (
-	causeCreateUnknown = "create-unknown"
-	causeBadState      = "bad-state"
-	causeMisfit        = "changed-step"
-	causeCrashing      = "crashing"
+	causeCreateUnknown = string(CauseCreateUnknown)
+	causeBadState      = string(CauseBadState)
+	causeMisfit        = string(CauseChangedStep)
+	causeCrashing      = string(CauseCrashing)
 )
 
 // The events in a run's history, besides the commands. These are stored.
@@ -99,6 +99,7 @@ func startClock(row *store.Run, n *node, now store.Instant) {
 // putTask makes task the step's, and writes it.
 func (t *turn) putTask(task store.Task) {
 	t.task, t.TaskSeq = &task, task.Seq
+	t.Memo.NoCancel = t.task.Open() && t.node != nil && t.node.task != nil && t.node.task.cancel == nil
 	t.Tasks = append(slices.DeleteFunc(t.Tasks, func(o store.Task) bool { return o.Seq == task.Seq }), task)
 }
 

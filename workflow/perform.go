@@ -119,7 +119,7 @@ func invoke[T any](r *run, l *lane, kind string, timeout time.Duration, s *sink,
 
 // startCall describes a call that is about to be made, and tells the observer.
 func (r *run) startCall(kind string) Call {
-	call := Call{RunID: r.ID, Workflow: r.program.name, Step: r.Step, Account: r.node.account.Name, Kind: kind}
+	call := Call{RunID: r.ID, Workflow: r.program.name, Step: r.Step, Account: r.node.account.Name, Kind: kind, Skipped: r.Memo.Skipped}
 	if r.Memo.Ending != nil {
 		call.Outcome = State(r.Memo.Ending.State)
 	}

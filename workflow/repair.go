@@ -71,8 +71,8 @@ func (c *Client) Cancel(ctx context.Context, ids ...int64) error {
 
 // RetryOptions says how to retry.
 type RetryOptions struct {
-	// From is the step or group to go back to. What it and later steps stored
-	// is dropped. Empty means the step where the run is or ended.
+	// From is the step or group to go back to. The records, files and children
+	// of it and later steps are dropped; the state stays as it is. Empty means the step where the run is or ended.
 	From string
 	// RiskSecondTask retries even though a task with an unknown outcome, or an
 	// orphan, may still be running. It settles the orphans.
@@ -99,7 +99,7 @@ func (c *Client) Retry(ctx context.Context, options RetryOptions, ids ...int64) 
 		switch {
 		case run.State == store.Succeeded && options.From == "":
 			return errors.New("it succeeded: name the step to go back to")
-		case !options.RiskSecondTask && (run.Orphans || run.Cause == causeCreateUnknown):
+		case !options.RiskSecondTask && (run.Orphans || run.Unstoppable || run.Cause == causeCreateUnknown):
 			return ErrSecondTask
 		}
 		return cmp.Or(unknownStep[run.Workflow], begun(run))

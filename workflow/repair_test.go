@@ -47,6 +47,7 @@ func TestOrphanBelowAParentGuardsItsRetry(t *testing.T) {
 			env.Serve(wf)
 			run := r.start(wf)
 			env.Advance(time.Minute)
+			r.failsWith(r.Retry(r.ctx, workflow.RetryOptions{}, run.ID+1), workflow.ErrSecondTask.Error())
 			r.ok(r.Retry(r.ctx, workflow.RetryOptions{From: "each"}, run.ID))
 			_, err := workflowtest.Wait(env, run)
 			r.failsWith(err, "could not be stopped")

@@ -85,7 +85,10 @@ func checkServed(definition Definition, s Schedule) error {
 	if definition == nil {
 		return fmt.Errorf("the worker does not serve workflow %q", s.Workflow)
 	}
-	return definition.CheckInput(s.input())
+	if err := definition.CheckInput(s.input()); err != nil {
+		return fmt.Errorf("its input does not suit %s: %w", s.Workflow, err)
+	}
+	return nil
 }
 
 func funcWorkflow(name string, call func(context.Context) error) Definition {

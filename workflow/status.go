@@ -108,7 +108,7 @@ type Filter struct {
 	IDs      []int64
 	States   []State
 	Workflow string
-	// Step names a step or a group.
+	// Step names a step or a group. It picks runs that succeeded only if States names them.
 	Step   string
 	Key    string
 	Labels map[string]string

@@ -179,7 +179,7 @@ const (
 	StopAtFirst Policy = iota
 	// FinishAll lets the other children end, and then fails the step.
 	FinishAll
-	// Tolerate lets the other children end, and leaves the verdict to Gather.
+	// Tolerate lets the other children end, and leaves the verdict to what reads their results.
 	Tolerate
 )
 

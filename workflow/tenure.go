@@ -45,9 +45,10 @@ type tenure struct {
 	commandedAfter int64
 	jumps          *jumps // nil outside package workflowtest
 
-	mu       sync.Mutex
-	runs     map[int64]*run
-	spreadAt store.Instant // when the next run that was taken over may first poll
+	mu         sync.Mutex
+	runs       map[int64]*run
+	quietUntil map[string]time.Duration // for each warning
+	spreadAt   store.Instant            // when the next run that was taken over may first poll
 }
 
 func (w *Worker) join(ctx context.Context, own *store.Store) (*tenure, error) {
@@ -59,7 +60,7 @@ func (w *Worker) join(ctx context.Context, own *store.Store) (*tenure, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &tenure{Worker: w, id: id, store: w.client.store, own: own, runs: map[int64]*run{}}
+	t := &tenure{Worker: w, id: id, store: w.client.store, own: own, runs: map[int64]*run{}, quietUntil: map[string]time.Duration{}}
 	t.alive, t.kill = context.WithCancel(w.aborted)
 	t.open, t.shut = context.WithCancel(t.alive)
 	t.lease.renew(asked, w.config.Lease)

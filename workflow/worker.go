@@ -126,10 +126,8 @@ func (w *Worker) register(definition Definition) error {
 		return fmt.Errorf("two workflows are named %q", p.name)
 	}
 	w.programs[p.name] = p
-	for _, n := range p.nodes {
-		if n.children != nil {
-			err = cmp.Or(err, w.register(n.children.workflow))
-		}
+	for _, child := range definition.Children() {
+		err = cmp.Or(err, w.register(child))
 	}
 	return err
 }

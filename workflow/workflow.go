@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"sync"
@@ -27,6 +26,8 @@ type Definition interface {
 	// CheckInput says why JSON from outside Go would not do as an input: it
 	// does not fit the state, has an unknown field, or fails validation.
 	CheckInput(input json.RawMessage) error
+	// Children returns the workflows that its steps start.
+	Children() []Definition
 
 	program() (*program, error)
 }
@@ -62,13 +63,25 @@ func (w *Workflow[S]) Name() string { return w.name }
 
 func (w *Workflow[S]) program() (*program, error) { return w.compiled() }
 
+// Children implements [Definition]. A workflow with a mistake in it has none.
+func (w *Workflow[S]) Children() (children []Definition) {
+	if p, err := w.program(); err == nil {
+		for _, n := range p.nodes {
+			if n.children != nil {
+				children = append(children, n.children.workflow)
+			}
+		}
+	}
+	return children
+}
+
 // CheckInput implements [Definition].
 func (w *Workflow[S]) CheckInput(input json.RawMessage) error {
 	var state S
 	decoder := json.NewDecoder(bytes.NewReader(input))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&state); err != nil {
-		return fmt.Errorf("the input does not fit workflow %q: %w", w.name, err)
+		return err
 	}
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
 		return errors.New("the input holds more than one JSON value")

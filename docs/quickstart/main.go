@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"log"
 	"os"
 	"time"
@@ -15,7 +16,12 @@ import (
 
 type Job struct{ Of string } // a run's state, kept in Postgres
 
-var api = resty.New().SetBaseURL(os.Getenv("API_URL"))
+var api = resty.New().SetBaseURL(os.Getenv("API_URL")).OnAfterResponse(func(_ *resty.Client, r *resty.Response) error {
+	if r.IsError() {
+		return errors.New(r.Status())
+	}
+	return nil
+})
 
 func remote(kind string, timeout time.Duration) workflow.Step[Job] {
 	return steps.Remote(kind, steps.Task[Job]{

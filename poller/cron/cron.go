@@ -144,7 +144,7 @@ func chooseDialect(given Dialect, fields []string) (Dialect, error) {
 	case usual == Spring && given == Quartz:
 		return Quartz, nil
 	case usual == "" || given != "" && given != usual:
-		return "", fmt.Errorf("it has %d fields, and %s", len(fields), layouts[given])
+		return "", fmt.Errorf("it has %d %s, and %s", len(fields), map[bool]string{true: "field", false: "fields"}[len(fields) == 1], layouts[given])
 	case usual == Spring && given == "":
 		return Spring, checkOneReading(fields[5])
 	}

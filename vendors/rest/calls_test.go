@@ -78,7 +78,10 @@ func TestFindTrustsOnlyAPlainAnswer(t *testing.T) {
 		{`scan: {find: {id: scan.id}}`, `{"scan":{"id":5}}`, "found 5"},
 		{`scan: {find: {id: scan.id}}`, `{}`, "no id"},
 	} {
-		id, found, err := direct(t, replying(c.body), c.layer).Find(t.Context(), host, "K")
+		heedsKey := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			io.WriteString(w, map[bool]string{true: c.body, false: `{"scans":[],"scan":null}`}[r.FormValue("name") == "K"])
+		})
+		id, found, err := direct(t, heedsKey, c.layer).Find(t.Context(), host, "K")
 		got := "missed"
 		if err != nil {
 			got = err.Error()
@@ -87,6 +90,11 @@ func TestFindTrustsOnlyAPlainAnswer(t *testing.T) {
 		}
 		holds(t, c.body, got, c.want)
 	}
+}
+
+func TestFindAdoptsNothingFromAVendorThatIgnoresTheKey(t *testing.T) {
+	_, found, err := direct(t, replying(`{"scans":[{"id":1,"title":"someone else's"}]}`), "{}").Find(t.Context(), host, "K")
+	holds(t, "find", fmt.Sprint(found, " ", err), "false the vendor lists a task whatever key")
 }
 
 func TestIDGoesBackAsItCame(t *testing.T) {

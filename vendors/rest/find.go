@@ -2,6 +2,7 @@ package rest
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/tarry-go/tarry/vendors"
+	"github.com/tarry-go/tarry/workflow"
 )
 
 var errFound = errors.New("found")
@@ -65,6 +67,22 @@ func (f *finder) holds(name string) bool {
 }
 
 func (t *task) find(ctx context.Context, scan vendors.Scan, key string) (id string, found bool, err error) {
+	id, item, err := t.search(ctx, scan, key)
+	if f := t.finder; id == "" || len(f.match) > 0 || !f.holds("key") || strings.Contains(item, key) {
+		return id, id != "", err
+	}
+	// Nothing in the item shows that it is ours, so the vendor must show that it heeds the key.
+	switch other, _, err := t.search(ctx, scan, "tarry-"+strings.ToLower(rand.Text())); {
+	case err != nil:
+		return "", false, err
+	case other != "":
+		return "", false, workflow.Permanent(errors.New("the vendor lists a task whatever key it is asked for: give find a match"))
+	}
+	return id, true, nil
+}
+
+// search returns the id and the item of the first task that passes for ours, if any.
+func (t *task) search(ctx context.Context, scan vendors.Scan, key string) (id, hit string, err error) {
 	f, v := t.finder, t.values(scan)
 	v.key = key
 	var doubt error
@@ -83,7 +101,7 @@ func (t *task) find(ctx context.Context, scan vendors.Scan, key string) (id stri
 		if t.isEarlier(scan, given) {
 			return nil
 		}
-		id = t.adopt(given)
+		id, hit = t.adopt(given), item
 		return errFound
 	}
 	if f.inList {
@@ -93,11 +111,11 @@ func (t *task) find(ctx context.Context, scan vendors.Scan, key string) (id stri
 	}
 	switch {
 	case errors.Is(err, errFound):
-		return id, true, nil
+		return id, hit, nil
 	case err != nil:
-		return "", false, err
+		return "", "", err
 	}
-	return "", false, doubt
+	return "", "", doubt
 }
 
 // noteMade records a task that a find without {key} would see again after a retry.

@@ -9,6 +9,7 @@ package workflowtest
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -35,6 +36,7 @@ type Env struct {
 
 	t       testing.TB
 	crasher *crasher
+	served  []workflow.Definition
 	stop    func() // stops the worker for good
 
 	mu      sync.Mutex
@@ -82,6 +84,7 @@ func (e *Env) Serve(workflows ...workflow.Definition) {
 	if e.stop != nil {
 		e.stop()
 	}
+	e.served = workflows
 	ctx, cancel := context.WithCancel(context.Background())
 	started, ended := make(chan struct{}), make(chan struct{})
 	go func() {
@@ -165,11 +168,12 @@ func (e *Env) pass(d time.Duration, enough func() bool) {
 	}
 }
 
-// Run serves the workflow unless the Env has a worker already, starts a run, and waits for it.
+// Run serves the workflow, in place of any other of its name, starts a run, and waits for it.
 func Run[S any](e *Env, wf *workflow.Workflow[S], input S, options ...workflow.StartOption) (S, error) {
 	e.t.Helper()
-	if e.current() == nil {
-		e.Serve(wf)
+	if !slices.Contains(e.served, workflow.Definition(wf)) {
+		others := slices.DeleteFunc(slices.Clone(e.served), func(d workflow.Definition) bool { return d.Name() == wf.Name() })
+		e.Serve(append(others, wf)...)
 	}
 	run, err := wf.Start(e.t.Context(), e.Client, input, options...)
 	if err != nil {

@@ -53,6 +53,13 @@ func newCatalog(file *config.File, options Options) (*catalog, error) {
 		c.workflows = append(c.workflows, vendor.Workflows()...)
 	}
 	c.workflows = append(c.workflows, options.Workflows...)
+	for i := 0; i < len(c.workflows); i++ {
+		for _, child := range c.workflows[i].Children() {
+			if c.workflow(child.Name()) == nil {
+				c.workflows = append(c.workflows, child)
+			}
+		}
+	}
 	return c, nil
 }
 

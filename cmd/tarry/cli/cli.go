@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -75,6 +76,8 @@ the news is bad.`,
 	return root
 }
 
+const repeatedSignal = 300 * time.Millisecond
+
 // prepare gives a command and those below it what all have in common.
 func (a *app) prepare(command *cobra.Command) {
 	command.Example = strings.ReplaceAll(command.Example, "tarry ", a.name+" ")
@@ -95,7 +98,8 @@ func (a *app) prepare(command *cobra.Command) {
 		}
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 		defer stop()
-		context.AfterFunc(ctx, stop) // a second signal ends the process at once
+		// A later signal ends the process at once. Supervisors often send the first one twice.
+		context.AfterFunc(ctx, func() { time.AfterFunc(repeatedSignal, stop) })
 		defer cmd.SetContext(cmd.Context())
 		cmd.SetContext(ctx)
 		a.out, a.err = screen.New(cmd.OutOrStdout()), screen.New(cmd.ErrOrStderr())

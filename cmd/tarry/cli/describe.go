@@ -19,5 +19,3 @@ func stateStyle(state string) screen.Style {
 	}
 	return screen.Dim
 }
-
-var subject, gaps = screen.Subject, screen.Gaps

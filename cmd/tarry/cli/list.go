@@ -72,7 +72,7 @@ func printRuns(s *screen.Screen, runs iter.Seq2[workflow.Run, error]) (n int, er
 			return n, errors.Join(err, table.Flush())
 		}
 		n++
-		table.Row(strconv.FormatInt(run.ID, 10), string(run.State), run.Workflow, subject(run), s.Time(run.CreatedAt), runStatus(run))
+		table.Row(strconv.FormatInt(run.ID, 10), string(run.State), run.Workflow, screen.Subject(run), s.Time(run.CreatedAt), runStatus(run))
 	}
 	return n, table.Flush()
 }
@@ -98,7 +98,7 @@ func runStatus(run workflow.Run) string {
 	default:
 		where += " " + run.Phase
 	}
-	return joinSome("; ", gaps(run), strings.TrimSpace(where))
+	return joinSome("; ", screen.Gaps(run), strings.TrimSpace(where))
 }
 
 // joinSome joins the parts that are not empty.

@@ -110,6 +110,7 @@ func (v runView) facts() {
 	}
 	fact("Workflow", run.Workflow)
 	fact("Input", screen.Cut(input.String(), longestDetail))
+	fact("Data", screen.Cut(string(run.Data), longestDetail))
 	fact("Key", run.Key)
 	fact("Labels", strings.Join(labels, " "))
 	if run.ParentID != nil {
@@ -122,7 +123,7 @@ func (v runView) facts() {
 		fact("Expires", v.Time(run.ExpiresAt))
 	}
 	fact("Worker", run.Worker)
-	fact("Warning", gaps(run.Run))
+	fact("Warning", screen.Gaps(run.Run))
 	if run.Trouble != "" {
 		fact("Last error", run.Trouble+" (failing since "+v.Time(run.TroubleSince)+")")
 	}

@@ -122,7 +122,7 @@ func (v runView) family(indent string, parent int64, f *workflow.Family) {
 			status = joinSome(", ", state, status)
 		}
 		mark, style := stepMark(state)
-		line := screen.Safe(joinSome(": ", fmt.Sprintf("%d %s", child.ID, cmp.Or(subject(child.Run), child.Workflow)), status))
+		line := screen.Safe(joinSome(": ", fmt.Sprintf("%d %s", child.ID, cmp.Or(screen.Subject(child.Run), child.Workflow)), status))
 		if v.Terminal {
 			line = screen.Cut(line, max(v.Width-len([]rune(indent))-5, 20))
 		}

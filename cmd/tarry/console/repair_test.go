@@ -48,7 +48,7 @@ func TestRepairsReachTheRun(t *testing.T) {
 	r.eventually("the deadline has moved", func() bool { return r.reaches(id, workflow.Running).Deadline.Sub(deadline) == 26*time.Hour })
 	r.open(page + "/wake")().is(200)
 	r.open(page + "/skip")().is(200)
-	r.reaches(id, workflow.Succeeded)
+	r.reaches(id, workflow.Failed) // a skipped scan has no result
 	r.get(page).is(200, "scan skipped", "extend by ann", "wake by ann", "skip by ann", "!Cancel…")
 	r.open(page+"/cancel")().is(422, "already ended")
 

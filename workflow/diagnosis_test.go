@@ -1,0 +1,42 @@
+package workflow_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/tarry-go/tarry/workflow"
+)
+
+func TestTheFixForATaskThatCannotBeCancelledMovesTheRun(t *testing.T) {
+	r, v := newRig(t), newVendor(true)
+	scan := stalling("scan", v, false)
+	scan.Account = &workflow.Account{Name: "acme", MaxTasks: 2}
+	wf := workflow.New("stubborn", scan)
+	r.serve(wf)
+	run := r.start(wf)
+	d := r.diagnosed(run.ID, workflow.CauseStalled)
+	same(r, "fix", d.Fix, "tarry retry 1 --risk-second-task")
+	r.ok(r.Retry(r.ctx, d.Repair.Retry, d.Repair.IDs...))
+	r.until("a second task is made", func() bool { return v.ledger()[0] == 2 })
+	v.hold(false)
+	r.ends(run, workflow.Succeeded)
+	same(r, "stuck", r.stuckIDs(workflow.Thresholds{}), map[workflow.Cause][]int64{workflow.CauseOrphan: {run.ID}})
+}
+
+func TestTheFixForAQuietHolderThatCannotCancel(t *testing.T) {
+	r := newRig(t)
+	scan := stalling("scan", newVendor(true), false)
+	scan.Account = &workflow.Account{Name: "acme", MaxTasks: 1}
+	wf := workflow.New("stubborn", scan)
+	r.serve(wf)
+	holder := r.start(wf)
+	r.diagnosed(holder.ID, workflow.CauseStalled)
+	r.ok(r.Extend(r.ctx, time.Hour, holder.ID))
+	r.untilPhase(r.start(wf).ID, "slot")
+	r.until("the holder has more time", func() bool { return len(r.stuckIDs(workflow.Thresholds{})) == 0 })
+	groups, err := r.Stuck(r.ctx, workflow.Thresholds{QuietFor: time.Microsecond})
+	r.ok(err)
+	if len(groups) != 1 || groups[0].Fix != "tarry retry 1 --risk-second-task" {
+		t.Errorf("got %+v", groups)
+	}
+}
