@@ -43,7 +43,7 @@ ORDER BY r.id`
 
 func scanHeld(row pgx.CollectableRow) (*Held, error) {
 	h := new(Held)
-	var t Task
+	t := Task{Place: new(Place)}
 	var memo, remoteID, commands []byte
 	var counts []int32
 	err := row.Scan(&h.ID, &h.Version, &h.TaskSeq, &h.Crashes, &h.OnTrial, &h.Begun, &h.State, &h.Step, &h.Phase, &h.Error,

@@ -114,12 +114,16 @@ func (m Memo) encode() []byte {
 
 // Task is a job at a vendor, or the intent to create one.
 type Task struct {
-	Seq, Slot                  int32
-	Step, Key, Account, Server string
+	Seq, Slot int32
+	*Place
+	Key string
 	// RemoteID is empty until the vendor's id is known.
 	RemoteID, Outcome                                             string
 	CreatedAt, SendBy, Deadline, AcceptedAt, FinishedAt, ClosedAt Instant
 }
+
+// Place is where a task was created. Tasks share it, as there may be a million of them in memory.
+type Place struct{ Step, Account, Server string }
 
 // Open reports whether there is a task, and its run still answers for it.
 func (t *Task) Open() bool { return t != nil && t.Outcome == TaskOpen }

@@ -107,6 +107,7 @@ func (s *Store) Tasks(ctx context.Context, run int64) (tasks []Task, err error) 
 		FROM tarry.tasks WHERE run_id = $1 ORDER BY abs(seq), seq DESC`, run), &tasks,
 		func(row pgx.CollectableRow) (t Task, err error) {
 			var id []byte
+			t.Place = new(Place)
 			err = row.Scan(&t.Seq, &t.Slot, &t.Step, &t.Key, &t.Account, &t.Server, &id, &t.Outcome,
 				&t.CreatedAt, &t.SendBy, &t.Deadline, &t.AcceptedAt, &t.FinishedAt, &t.ClosedAt)
 			t.RemoteID = string(id)

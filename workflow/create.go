@@ -28,7 +28,7 @@ func (r *run) create(l *lane) {
 	if r.limit().Reached(t.now) {
 		return
 	}
-	task := store.Task{Slot: t.Memo.Slot, Step: n.name, Key: newKey(), Account: n.account.Name, Server: n.account.Server,
+	task := store.Task{Slot: t.Memo.Slot, Place: &n.place, Key: newKey(),
 		CreatedAt: t.now, SendBy: r.sendBy(t.now)}
 	switch last := r.task; {
 	case last != nil && last.Outcome == store.TaskRefused: // or an outage would add a row for each try

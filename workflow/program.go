@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tarry-go/tarry/poller"
+	"github.com/tarry-go/tarry/store"
 )
 
 // program is a checked workflow with its groups laid flat and its state as JSON.
@@ -37,6 +38,7 @@ type node struct {
 	maxVisits         int
 	// account has no name if the step has none.
 	account Account
+	place   store.Place
 	// slotAt is the account whose slot the run holds here, and needsSlot says that it must have it first.
 	slotAt    string
 	needsSlot bool
@@ -232,6 +234,7 @@ func addNode[S any](p *program, step Step[S], g *group, former []string) error {
 		}
 		n.account = *account
 	}
+	n.place = store.Place{Step: n.name, Account: n.account.Name, Server: n.account.Server}
 	n.account.CallTimeout = cmp.Or(n.account.CallTimeout, DefaultCallTimeout)
 	n.account.Settle = cmp.Or(n.account.Settle, DefaultSettle)
 	for _, name := range append([]string{n.name}, former...) {

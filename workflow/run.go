@@ -20,7 +20,7 @@ const (
 	dropped                 // no longer ours
 )
 
-// run is a run that this worker holds. While it waits it is only this and a timer.
+// run is a run that this worker holds. While it waits it is only this and an alarm.
 //
 // Whoever made it busy may read all of it, and write what mu does not guard.
 // The row is written with mu held as well, since news is read from it.
@@ -77,10 +77,10 @@ func (r *run) load(h *store.Held, now store.Instant) {
 	if r.node = r.program.byName[r.Step]; r.node == nil {
 		return
 	}
-	// Equal strings are shared, as there may be a million of each.
+	// Equal values are shared, as there may be a million of each.
 	r.Step = r.node.name
-	if t, a := r.task, &r.node.account; t != nil && t.Step == r.Step && t.Account == a.Name && t.Server == a.Server {
-		t.Step, t.Account, t.Server = r.Step, a.Name, a.Server
+	if t := r.task; t != nil && *t.Place == r.node.place {
+		t.Place = &r.node.place
 	}
 }
 
@@ -102,8 +102,11 @@ func (r *run) dispatch() {
 	now := r.tenure.now()
 	action, at := r.next(now)
 	if at > now {
-		r.activity = waiting
-		r.arm(at.Sub(now))
+		if r.activity = waiting; at.Sub(now) < sharedWait {
+			r.arm(at.Sub(now))
+		} else {
+			r.tenure.alarms.add(r, at.Sub(now))
+		}
 		return
 	}
 	r.enqueue(action)

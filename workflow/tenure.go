@@ -31,7 +31,8 @@ type tenure struct {
 	shut, kill  context.CancelFunc
 	active      atomic.Int64 // actions under way
 
-	lease lease
+	alarms alarms
+	lease  lease
 	// Changes that may wait for a shared row go to sharing, so that they hold up no others.
 	committer, sharing committer
 	solitary           chan struct{}
@@ -112,6 +113,7 @@ func (t *tenure) drain() {
 	for _, r := range t.held() {
 		r.halt()
 	}
+	t.alarms.stop()
 	for t.active.Load() > 0 && sleep(ctx, 2*time.Millisecond) {
 	}
 	ctx, cancel = context.WithTimeout(ctx, leaveTimeout)

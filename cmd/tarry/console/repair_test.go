@@ -52,7 +52,7 @@ func TestRepairsReachTheRun(t *testing.T) {
 	r.get(page).is(200, "scan skipped", "extend by ann", "wake by ann", "skip by ann", "!Cancel…")
 	r.open(page+"/cancel")().is(422, "already ended")
 
-	r.open(page+"/retry", "choose a step")("from", "scan").is(200)
+	r.open(page+"/retry", "The step runs again")("from", "scan").is(200)
 	r.reaches(id, workflow.Running)
 }
 
