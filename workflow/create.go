@@ -114,7 +114,7 @@ func (r *run) send(l *lane) error {
 		return c, err
 	})
 	if errors.Is(err, poller.ErrAbandoned) {
-		go r.awaitLateID(task, late)
+		go w.awaitLateID(r.ID, task, late)
 	}
 	if result.id == "" {
 		if err == nil {
@@ -140,13 +140,13 @@ func (r *run) send(l *lane) error {
 }
 
 // awaitLateID saves the id of a create that ignored its context, if it ever returns one.
-func (r *run) awaitLateID(task store.Task, late <-chan string) {
+func (t *tenure) awaitLateID(run int64, task store.Task, late <-chan string) {
 	select {
 	case task.RemoteID = <-late:
-		if w := r.tenure; task.RemoteID != "" {
-			w.submit(&store.Change{Run: store.Run{ID: r.ID}, Accepted: &task, Late: true})
+		if task.RemoteID != "" {
+			t.submit(&store.Change{Run: store.Run{ID: run}, Accepted: &task, Late: true})
 		}
-	case <-r.tenure.alive.Done():
+	case <-t.alive.Done():
 	}
 }
 

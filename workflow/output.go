@@ -38,8 +38,9 @@ type Record struct {
 
 // sink gathers what one call stores.
 type sink struct {
-	run *run
-	// version is the run's when the call began.
+	// Copies, as a call that was abandoned may still use them while the run moves on.
+	tenure  *tenure
+	runID   int64
 	version int32
 
 	mu       sync.Mutex
@@ -67,7 +68,7 @@ func Emit(ctx context.Context, record Record) error {
 			return err
 		}
 		o.Records = append(o.Records, store.Record{
-			RunID: s.run.ID, Token: o.Token, N: o.Size, Data: queryable(record.Data), Raw: bytes.Clone(record.Raw),
+			RunID: s.runID, Token: o.Token, N: o.Size, Data: queryable(record.Data), Raw: bytes.Clone(record.Raw),
 			Class: store.Text(record.Class, maxSubject), Subject: store.Text(record.Subject, maxSubject),
 		})
 		o.Size++
@@ -112,7 +113,7 @@ func SaveFile(ctx context.Context, name, contentType string, content io.Reader) 
 			if size < spillSize {
 				break
 			}
-			if err := s.spill(ctx, nil, store.Chunk{RunID: s.run.ID, Token: file.Token, N: n, Data: piece.Bytes()}); err != nil {
+			if err := s.spill(ctx, nil, store.Chunk{RunID: s.runID, Token: file.Token, N: n, Data: piece.Bytes()}); err != nil {
 				return err
 			}
 		}
@@ -136,9 +137,9 @@ func (s *sink) output(kind string) (*store.Output, error) {
 }
 
 func (s *sink) spill(ctx context.Context, records []store.Record, chunks ...store.Chunk) error {
-	t := s.run.tenure
+	t := s.tenure
 	if !s.spilled {
-		if err := t.store.DropSpills(ctx, t.id, s.run.ID, s.version); err != nil {
+		if err := t.store.DropSpills(ctx, t.id, s.runID, s.version); err != nil {
 			return err
 		}
 		s.spilled = true

@@ -241,7 +241,7 @@ type produced struct {
 // produce makes a call that may store outputs and, if it succeeds, ends the
 // step in one write with them. Before that, finish may alter the turn.
 func (r *run) produce(l *lane, kind string, deadline store.Instant, fn func(context.Context) (produced, error), finish func(*turn)) error {
-	s := &sink{run: r, version: r.Version}
+	s := &sink{tenure: r.tenure, runID: r.ID, version: r.Version}
 	timeout := deadline.Sub(r.tenure.now())
 	if timeout <= 0 {
 		timeout = poller.Grace
