@@ -148,6 +148,11 @@ func TestALargeFamilyIsCountedInTheBackground(t *testing.T) {
 	parent, err := r.vendor.ScanAll.Start(r.ctx, r.client, batch)
 	r.ok(err)
 	page := fmt.Sprint("/runs/", parent.ID)
+	// A count that overlaps the first child's end still has it as missing.
+	r.eventually("a child has succeeded", func() bool {
+		run, _ := r.client.Run(r.ctx, parent.ID)
+		return run.Children.Ended == 1
+	})
 	for _, path := range []string{page, page + "/findings"} {
 		r.eventually("the findings are counted", func() bool { return strings.Contains(r.get(path).is(200).text(), "30 critical") })
 		r.get(path).is(200, "as of", "The findings of 600 runs are missing")
