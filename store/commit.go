@@ -83,12 +83,12 @@ FROM unnest($2::bigint[], $3::int[], $4::int[], $5::smallint[], $6::bool[], $7::
                 AND NOT (c.if_no_commands AND EXISTS (SELECT FROM tarry.commands WHERE run_id = c.id))
               FOR NO KEY UPDATE SKIP LOCKED) fenced
 WHERE r.ctid = fenced.tid
-RETURNING r.id, r.version - 1, r.parent_id IS NOT NULL, r.schedule_id IS NOT NULL`
+RETURNING r.id, r.version - 1, r.schedule_id IS NOT NULL`
 
 type advanced struct {
-	ID               int64
-	Version          int32
-	Child, Scheduled bool
+	ID        int64
+	Version   int32
+	Scheduled bool
 }
 
 // Commit writes the changes in one transaction, and marks those that passed
@@ -173,7 +173,7 @@ func (b *batch) commit(ctx context.Context, conn sender, worker int64, changes [
 		if Ended(c.State) && row.Scheduled {
 			scheduled = append(scheduled, c.ID)
 		}
-		if Ended(c.State) && row.Child {
+		if Ended(c.State) && c.Child {
 			children = append(children, c.ID)
 		}
 	}

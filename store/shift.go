@@ -21,7 +21,7 @@ func (s *Store) ShiftTime(ctx context.Context, d time.Duration) error {
 	return s.MoveTime(ctx, d)
 }
 
-// MoveTime changes how far ahead a shifted clock is.
+// MoveTime puts a shifted clock a further d ahead.
 func (s *Store) MoveTime(ctx context.Context, d time.Duration) error {
 	b := s.batch()
 	b.add(`UPDATE tarry.time_shift SET shift = shift + make_interval(secs => $1)`, d.Seconds())
