@@ -23,12 +23,12 @@ type jumps struct {
 	behind time.Duration // how far the database's clock is
 }
 
-func (t *tenure) simulate(clock *simulation.Clock) {
-	j := &jumps{tenure: t, errands: make(chan func())}
-	t.jumps = j
-	clock.Now = func() time.Time { return t.now().Time() }
+// simulate hands the clock over, for this tenure and any that follow.
+func (w *Worker) simulate(clock *simulation.Clock) {
+	clock.Now = func() time.Time { return w.clock.now().Time() }
 	clock.Pass = func(ctx context.Context, until time.Time, enough func() bool) error {
-		done := make(chan error, 1)
+		t := w.tenure.Load()
+		j, done := t.jumps, make(chan error, 1)
 		select {
 		case j.errands <- func() { done <- j.pass(ctx, store.At(until), enough) }:
 			return <-done

@@ -67,10 +67,13 @@ func (w *Worker) join(ctx context.Context, own *store.Store) (*tenure, error) {
 	t.lease.renew(asked, w.config.Lease)
 	t.committer.wake, t.sharing.wake, t.solitary = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{}, solitaryWrites)
 	t.makeLanes()
-	if clock := simulation.From(ctx); clock != nil {
-		t.simulate(clock)
+	clock := simulation.From(ctx)
+	if clock != nil {
+		t.jumps = &jumps{tenure: t, errands: make(chan func())}
 	}
-	w.tenure.Store(t)
+	if first := w.tenure.Swap(t) == nil; first && clock != nil {
+		w.simulate(clock)
+	}
 	w.log.Info("worker joined", zap.Int64("worker", id), zap.Strings("workflows", w.profile.Workflows))
 	return t, nil
 }

@@ -200,7 +200,8 @@ func (w *Worker) Run(ctx context.Context) error {
 	defer background.Wait()
 	defer stop()
 	background.Go(func() { w.listen(ctx, own) })
-	for failures := 0; ctx.Err() == nil; {
+	// An abort ends the tenure at once, and ctx only a moment later.
+	for failures := 0; ctx.Err() == nil && w.aborted.Err() == nil; {
 		t, err := w.join(ctx, own)
 		switch {
 		case err == nil:
@@ -220,12 +221,7 @@ func (w *Worker) Run(ctx context.Context) error {
 // Abort makes Run return as if the process had been killed: calls in flight are
 // dropped with their results, creates too. Unlike after a kill, other workers
 // need not wait for the lease. It is meant for tests.
-func (w *Worker) Abort() {
-	w.abort()
-	if t := w.tenure.Load(); t != nil {
-		t.kill()
-	}
-}
+func (w *Worker) Abort() { w.abort() }
 
 func (w *Worker) wakeUp() { signal(w.wake) }
 
