@@ -2,7 +2,6 @@ package vendors
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -12,8 +11,6 @@ import (
 	"net/url"
 	"slices"
 	"time"
-
-	"github.com/go-resty/resty/v2"
 )
 
 const (
@@ -73,8 +70,7 @@ type Client struct {
 	logins  *logins // nil if there is no Login
 
 	sightings *sightings
-
-	pooled, once, foreign *resty.Client
+	senders   senders
 }
 
 // NewClient checks a config, to which the adapter has applied its defaults,
@@ -84,12 +80,15 @@ func NewClient(config Config, protocol Protocol) (*Client, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
-	base, baseErr := config.base()
-	own, foreign, tlsErr := config.tlsConfigs()
-	if err := cmp.Or(baseErr, tlsErr); err != nil {
+	base, err := config.base()
+	if err != nil {
 		return nil, err
 	}
-	plain := &credentials{header: http.Header{"User-Agent": {userAgent}}}
+	senders, err := config.senders(base)
+	if err != nil {
+		return nil, err
+	}
+	plain := &credentials{header: http.Header{}}
 	if protocol.Username != "" || protocol.Password != "" {
 		pair := base64.StdEncoding.EncodeToString([]byte(protocol.Username + ":" + protocol.Password))
 		plain.header.Set("Authorization", "Basic "+pair)
@@ -105,9 +104,7 @@ func NewClient(config Config, protocol Protocol) (*Client, error) {
 		inspect: protocol.Inspect,
 		secrets: newSecrets(slices.Concat(protocol.Secrets, []string{protocol.Password}, fixed.secrets())),
 		fixed:   fixed,
-		pooled:  newResty(own, config.RequestTimeout, true),
-		once:    newResty(own, config.RequestTimeout, false),
-		foreign: newResty(foreign, config.RequestTimeout, false),
+		senders: senders,
 
 		sightings: &sightings{},
 	}

@@ -196,13 +196,11 @@ func (s Settings) base() (*url.URL, error) {
 	return u, nil
 }
 
+var usualPorts = map[string]string{"http": "80", "https": "443"}
+
 // hostOf returns the host in lower case, without its scheme's usual port.
 func hostOf(u *url.URL) string {
-	usual := ":80"
-	if u.Scheme == "https" {
-		usual = ":443"
-	}
-	return strings.TrimSuffix(strings.ToLower(u.Host), usual)
+	return strings.TrimSuffix(strings.ToLower(u.Host), ":"+usualPorts[u.Scheme])
 }
 
 var rateUnits = map[string]time.Duration{

@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/go-resty/resty/v2"
+
 	"github.com/tarry-go/tarry/workflow"
 )
 
@@ -163,15 +165,22 @@ func (x *exchange) header(with *credentials) (http.Header, error) {
 	return header, setHeaders(header, x.request.Header)
 }
 
-func (x *exchange) send(ctx context.Context, header http.Header, with *credentials) (*http.Response, error) {
-	client := x.client.pooled
-	if x.foreign {
-		client = x.client.foreign
-	} else if x.request.Once {
-		client = x.client.once
+func (x *exchange) sender() *resty.Client {
+	switch all := &x.client.senders; {
+	case x.foreign:
+		return all.foreign
+	case x.request.Once:
+		return all.once
+	case x.method == http.MethodGet:
+		return all.reads
+	default:
+		return all.writes
 	}
+}
+
+func (x *exchange) send(ctx context.Context, header http.Header, with *credentials) (*http.Response, error) {
 	x.connected.Store(false)
-	request := client.R().SetContext(httptrace.WithClientTrace(ctx, &x.trace))
+	request := x.sender().R().SetContext(httptrace.WithClientTrace(ctx, &x.trace))
 	request.Header = header
 	if len(x.body) > 0 {
 		request.SetBody(x.body)

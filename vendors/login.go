@@ -1,6 +1,7 @@
 package vendors
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,25 +35,22 @@ type Session struct {
 // credentials are what goes with each request. They are never changed.
 type credentials struct {
 	header  http.Header
-	forGet  http.Header // header, with all that resty would otherwise add to it
+	forGet  http.Header // header, with the usual ones that it lacks, so that resty adds none
 	query   url.Values
 	encoded string    // query
 	renewAt time.Time // zero for never
 }
 
-var anonymous = &credentials{forGet: http.Header{"User-Agent": {userAgent}, "Accept": {"*/*"}}}
+var anonymous = &credentials{forGet: http.Header{"User-Agent": {userAgent}, "Accept": {"*/*"}, "Accept-Encoding": {"gzip"}}}
 
 func (c *credentials) with(s Session) (*credentials, error) {
 	next := &credentials{header: c.header.Clone(), query: url.Values{}}
 	if err := setHeaders(next.header, s.Header); err != nil {
 		return nil, err
 	}
-	if next.header.Get("User-Agent") == "" {
-		next.header.Set("User-Agent", userAgent)
-	}
 	next.forGet = next.header.Clone()
-	if next.forGet.Get("Accept") == "" {
-		next.forGet.Set("Accept", "application/json, */*;q=0.8")
+	for name, usual := range map[string]string{"User-Agent": userAgent, "Accept": "application/json, */*;q=0.8", "Accept-Encoding": "gzip"} {
+		next.forGet.Set(name, cmp.Or(next.header.Get(name), usual))
 	}
 	maps.Copy(next.query, c.query)
 	maps.Copy(next.query, s.Query)

@@ -2,10 +2,12 @@ package vendors
 
 import (
 	"bytes"
+	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 
 	"github.com/tarry-go/tarry/workflow"
 )
@@ -17,6 +19,11 @@ var (
 
 // receive reads a reply, or the head of a download, and judges it.
 func (x *exchange) receive(response *http.Response, limit *timeLimit) error {
+	if strings.EqualFold(response.Header.Get("Content-Encoding"), "gzip") {
+		response.Body, response.ContentLength, response.Uncompressed = &gunzipped{ReadCloser: response.Body}, -1, true
+		response.Header.Del("Content-Encoding")
+		response.Header.Del("Content-Length")
+	}
 	source := &body{x: x, source: response.Body, limit: limit, left: MaxDownloadSize}
 	defer func() {
 		if x.download == nil {
@@ -96,6 +103,21 @@ func readUpTo(r io.Reader, most, size int64) (head []byte, whole bool, err error
 		}
 	}
 	return head, false, nil
+}
+
+// gunzipped reads nothing until it is read, so that every wait is timed and every error is a read's.
+type gunzipped struct {
+	io.ReadCloser
+	plain *gzip.Reader
+}
+
+func (g *gunzipped) Read(p []byte) (n int, err error) {
+	if g.plain == nil {
+		if g.plain, err = gzip.NewReader(g.ReadCloser); err != nil {
+			return 0, err
+		}
+	}
+	return g.plain.Read(p)
 }
 
 // body guards the reading of a reply. Its first error stays.

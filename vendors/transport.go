@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
 	"strings"
 	"time"
@@ -16,8 +17,12 @@ import (
 	"github.com/go-resty/resty/v2"
 )
 
-// idleConnections is enough that a burst of calls finds its connections again.
-const idleConnections = 1024
+const (
+	// idleConnections is enough that a burst of calls finds its connections again.
+	idleConnections = 1024
+	idleTimeout     = 90 * time.Second
+	maxHeaderSize   = 1 << 20
+)
 
 func (s Settings) pin() ([]byte, error) {
 	if s.Fingerprint == "" {
@@ -65,21 +70,54 @@ func (s Settings) tlsConfigs() (own, foreign *tls.Config, err error) {
 	return own, foreign, err
 }
 
+// senders are the ways to send a request.
+type senders struct {
+	reads, writes *resty.Client
+	// once and foreign use each connection for one request.
+	once, foreign *resty.Client
+}
+
+func (s Settings) senders(base *url.URL) (senders, error) {
+	own, foreign, err := s.tlsConfigs()
+	if err != nil {
+		return senders{}, err
+	}
+	all := senders{
+		writes:  newResty(newTransport(own, s.RequestTimeout, true)),
+		once:    newResty(newTransport(own, s.RequestTimeout, false)),
+		foreign: newResty(newTransport(foreign, s.RequestTimeout, false)),
+	}
+	all.reads = all.writes
+	if proxy, err := http.ProxyFromEnvironment(&http.Request{URL: base}); proxy == nil && err == nil {
+		direct, err := newInline(base, own, s.RequestTimeout)
+		if err != nil {
+			return senders{}, &ConfigError{"url", err}
+		}
+		all.reads = newResty(direct)
+	}
+	return all, nil
+}
+
+func newTransport(config *tls.Config, timeout time.Duration, reuse bool) *http.Transport {
+	return &http.Transport{
+		Proxy:                  http.ProxyFromEnvironment,
+		DialContext:            dialPunctual(timeout),
+		TLSClientConfig:        config,
+		TLSHandshakeTimeout:    timeout,
+		DisableKeepAlives:      !reuse,
+		DisableCompression:     true, // see receive
+		MaxIdleConns:           idleConnections,
+		MaxIdleConnsPerHost:    idleConnections,
+		IdleConnTimeout:        idleTimeout,
+		MaxResponseHeaderBytes: maxHeaderSize,
+	}
+}
+
 // newResty returns a client with no cookies, retries or redirects of its own.
-func newResty(config *tls.Config, timeout time.Duration, reuse bool) *resty.Client {
+func newResty(transport http.RoundTripper) *resty.Client {
 	return resty.NewWithClient(&http.Client{
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		Transport: &http.Transport{
-			Proxy:                  http.ProxyFromEnvironment,
-			DialContext:            dialPunctual(timeout),
-			TLSClientConfig:        config,
-			TLSHandshakeTimeout:    timeout,
-			DisableKeepAlives:      !reuse,
-			MaxIdleConns:           idleConnections,
-			MaxIdleConnsPerHost:    idleConnections,
-			IdleConnTimeout:        90 * time.Second,
-			MaxResponseHeaderBytes: 1 << 20,
-		},
+		Transport:     transport,
 	}).SetDoNotParseResponse(true)
 }
 

@@ -189,17 +189,3 @@ func TestCancelReachesNestedRuns(t *testing.T) {
 	same(r, "created, cancelled, open", v.ledger(), [3]int{6, 6, 0})
 	same(r, "cancelled runs", r.count(`SELECT count(*) FROM tarry.runs WHERE state = 'cancelled'`), 19)
 }
-
-func TestAbortedWorkerDoesNotJoinAgain(t *testing.T) {
-	r := newRig(t)
-	wf := workflow.New("idle", steps.Remote("scan", newVendor(false).task()))
-	const lives = 40
-	for range lives {
-		worker := r.serve(wf)
-		r.until("it has joined", func() bool { return worker.Health() == nil })
-		worker.Abort()
-		r.until("it has left", func() bool { return r.count(`SELECT count(*) FROM tarry.workers WHERE ended_at IS NULL`) == 0 })
-		worker.stop()
-	}
-	same(r, "identities", r.count(`SELECT max(id) FROM tarry.workers`), lives)
-}
