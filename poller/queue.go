@@ -1,36 +1,15 @@
 package poller
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"runtime/debug"
 	"sync"
 	"time"
 )
 
-const (
-	// gatherWait is how long a batch that is not full waits for more.
-	gatherWait = 2 * time.Millisecond
-	// abandonAfter is how long a call may outlive its context.
-	abandonAfter = time.Second
-	// linger is how long a goroutine, and the stack it has grown, waits for another call.
-	linger = 200 * time.Millisecond
-)
-
-// ErrAbandoned means that a call ignored its context and was left running.
-var ErrAbandoned = errors.New("the call ignored its context and was left running")
-
-// PanicError is the error of a call that panicked.
-type PanicError struct {
-	Value string
-	Stack []byte
-}
-
-func (e *PanicError) Error() string { return "panic: " + e.Value }
+// gatherWait is how long a batch that is not full waits for more.
+const gatherWait = 2 * time.Millisecond
 
 // Queue hands items to Run in order, on at most Size goroutines, and has no
-// goroutine while it is empty. Set the fields before the first Push.
+// goroutine once it has been empty for a moment. Set the fields before the first Push.
 type Queue[T any] struct {
 	Size int
 	// Batch is the most items that one Run gets. Zero means one.
@@ -43,20 +22,22 @@ type Queue[T any] struct {
 	Take func(T) bool
 	Run  func([]T)
 
+	workers, callers crew
+
 	door sync.Mutex // held from Admit until the items are chosen
 
 	mu       sync.Mutex // guards what follows
 	items    []T
 	running  int
 	choosing int // those of running that have no batch yet
-	calls    chan call
 }
 
-// Push adds an item. It never blocks.
-func (q *Queue[T]) Push(item T) {
+// Push adds an item, and returns how many are ahead of it. It never blocks.
+func (q *Queue[T]) Push(item T) (ahead int) {
 	q.mu.Lock()
-	q.items = append(q.items, item)
+	ahead, q.items = len(q.items), append(q.items, item)
 	q.staffAndUnlock()
+	return ahead
 }
 
 // staffAndUnlock starts a goroutine if there are more items than those not yet
@@ -69,7 +50,7 @@ func (q *Queue[T]) staffAndUnlock() {
 	}
 	q.mu.Unlock()
 	if start {
-		go q.work()
+		q.workers.start(q.work)
 	}
 }
 
@@ -137,69 +118,4 @@ func (q *Queue[T]) pop() (item T, ok bool) {
 	item, q.items[0] = q.items[0], item
 	q.items = q.items[1:]
 	return item, true
-}
-
-type call struct {
-	ctx  context.Context
-	fn   func(context.Context) error
-	done chan error
-}
-
-// Call runs fn so that it cannot take the queue down with it. A panic comes
-// back as a [PanicError]. If fn is still running a second after ctx has ended,
-// Call returns [ErrAbandoned], and the caller must not touch what fn writes.
-func (q *Queue[T]) Call(ctx context.Context, fn func(context.Context) error) error {
-	q.mu.Lock()
-	if q.calls == nil {
-		q.calls = make(chan call)
-	}
-	q.mu.Unlock()
-	c := call{ctx, fn, make(chan error, 1)}
-	select {
-	case q.calls <- c:
-	default:
-		go q.serve(c)
-	}
-	select {
-	case err := <-c.done:
-		return err
-	case <-ctx.Done():
-	}
-	select {
-	case err := <-c.done:
-		return err
-	case <-time.After(abandonAfter):
-		return ErrAbandoned
-	}
-}
-
-func (q *Queue[T]) serve(c call) {
-	idle := time.NewTicker(linger)
-	defer idle.Stop()
-	c.run()
-	for used := true; ; {
-		select {
-		case next := <-q.calls:
-			next.run()
-			used = true
-		case <-idle.C:
-			if !used {
-				return
-			}
-			used = false
-		}
-	}
-}
-
-var errGoexit = errors.New("the call ended its goroutine")
-
-func (c call) run() {
-	err := errGoexit
-	defer func() {
-		if value := recover(); value != nil {
-			err = &PanicError{Value: fmt.Sprint(value), Stack: debug.Stack()}
-		}
-		c.done <- err
-	}()
-	err = c.fn(c.ctx)
 }

@@ -5,14 +5,11 @@ import (
 	"time"
 )
 
-const (
-	// Waits of at least sharedWait end on the next multiple of alarmStep, and
-	// share a timer. One each would be a sixth of a waiting run's memory.
-	sharedWait = time.Second
-	alarmStep  = 2 * time.Millisecond
-)
+// Waits end on the next multiple of alarmStep, and share a timer. One each
+// would be a fifth of a waiting run's memory, and a goroutine for every poll.
+const alarmStep = time.Millisecond
 
-// alarms rings runs after long waits. An alarm cannot be called off, as a ring
+// alarms rings runs when their waits end. An alarm cannot be called off, as a ring
 // that a run no longer needs does no harm.
 type alarms struct {
 	mu  sync.Mutex

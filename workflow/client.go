@@ -51,7 +51,7 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 		return nil, err
 	}
 	c := &Client{store: s, workers: map[*Worker]struct{}{}}
-	c.watcher.init(s)
+	c.watcher.init(s, c.holds)
 	return c, nil
 }
 
@@ -75,6 +75,18 @@ func (c *Client) wakeWorkers() {
 	for w := range c.workers {
 		w.wakeUp()
 	}
+}
+
+// holds reports whether a worker in this process holds the run, beyond doubt.
+func (c *Client) holds(id int64) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for w := range c.workers {
+		if w.Health() == nil && w.tenure.Load().find(id) != nil {
+			return true
+		}
+	}
+	return false
 }
 
 func (c *Client) enlist(w *Worker) (leave func()) {

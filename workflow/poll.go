@@ -19,8 +19,6 @@ const (
 	maxRemakes = 3
 	// Polls with a shorter wait than this fill their batches without help.
 	shortestGatheredWait = 100 * time.Millisecond
-	// Over a longer wait than this, a decoded state costs more in memory than it saves in time.
-	longestAskerWait = time.Second
 )
 
 // planPolls starts the step's poller, which asks no sooner than from.
@@ -119,9 +117,6 @@ func (r *run) answered(a poller.Answer) {
 	if err == nil {
 		if r.due = store.At(due); a.Err == nil && r.node.task.pollMany != nil && r.due != r.limit() {
 			r.joinBatch(now)
-		}
-		if r.due.Sub(now) > longestAskerWait {
-			r.asker = nil
 		}
 		if entry := r.tenure.log.Check(zap.DebugLevel, "not yet"); entry != nil {
 			entry.Write(r.logFields(zap.Time("next", due))...)

@@ -11,6 +11,12 @@ import (
 	"github.com/tarry-go/tarry/store"
 )
 
+// A run is packed for a wait that is longer, or behind a queue that is.
+const (
+	longWait  = time.Second
+	longQueue = 10_000
+)
+
 type activity uint8
 
 const (
@@ -25,7 +31,9 @@ const (
 // Whoever made it busy may read all of it, and write what mu does not guard.
 // The row is written with mu held as well, since news is read from it.
 type run struct {
-	store.Run
+	// Run and task are nil while they are in packed, which is never while the run is busy.
+	*store.Run
+	packed  store.Packed
 	tenure  *tenure
 	program *program
 	node    *node // nil if this worker does not know the step
@@ -51,7 +59,7 @@ type run struct {
 	dirty     bool // it has news to write
 	listed    bool // in the committer's news
 	number    uint32
-	timer     *time.Timer
+	timer     *time.Timer        // for its expiry
 	interrupt context.CancelFunc // of the call under way; nil again once it has been used
 }
 
@@ -63,7 +71,7 @@ func (t *tenure) newRun(h *store.Held, now store.Instant) *run {
 
 // load takes the database's word for everything.
 func (r *run) load(h *store.Held, now store.Instant) {
-	r.Run, r.task, r.fanout = h.Run, h.Task, h.Fanout
+	r.Run, r.task, r.fanout = new(h.Run), h.Task, h.Fanout
 	if h.Granted {
 		r.Phase = store.Ready
 	}
@@ -77,11 +85,30 @@ func (r *run) load(h *store.Held, now store.Instant) {
 	if r.node = r.program.byName[r.Step]; r.node == nil {
 		return
 	}
-	// Equal values are shared, as there may be a million of each.
-	r.Step = r.node.name
 	if t := r.task; t != nil && *t.Place == r.node.place {
-		t.Place = &r.node.place
+		t.Place = &r.node.place // shared, as there may be a million
 	}
+}
+
+// pack makes the run small, for a long wait.
+func (r *run) pack() {
+	r.packed, r.Run, r.task, r.asker = store.Pack(r.Run, r.task), nil, nil, nil
+}
+
+func (r *run) unpack() {
+	if r.Run == nil {
+		r.Run, r.task = r.packed.Unpack()
+		r.packed = store.Packed{}
+	}
+}
+
+// row returns the run's row, to be read with mu held.
+func (r *run) row() *store.Run {
+	if r.Run != nil {
+		return r.Run
+	}
+	row, _ := r.packed.Unpack()
+	return row
 }
 
 // proceed ends a spell of being busy: the run queues for its next action, or waits for it.
@@ -95,30 +122,31 @@ func (r *run) dispatch() {
 	if r.activity == dropped || r.tenure.closing() {
 		return
 	}
-	if r.mail {
+	if r.unpack(); r.mail {
 		r.enqueue(doMail)
 		return
 	}
 	now := r.tenure.now()
 	action, at := r.next(now)
 	if at > now {
-		if r.activity = waiting; at.Sub(now) < sharedWait {
-			r.arm(at.Sub(now))
-		} else {
-			r.tenure.alarms.add(r, at.Sub(now))
+		r.activity = waiting
+		if r.tenure.alarms.add(r, at.Sub(now)); at.Sub(now) > longWait {
+			r.pack()
 		}
 		return
 	}
-	r.enqueue(action)
 	if expiry := r.expiry(); expiry > now && action >= firstCall {
 		r.arm(expiry.Sub(now)) // the lane may be held up for longer than that
 	}
+	r.enqueue(action)
 }
 
 func (r *run) enqueue(a action) {
 	r.activity = queued
 	r.number++
-	r.laneFor(a).Push(ticket{r, r.number, a})
+	if r.laneFor(a).Push(ticket{r, r.number, a}) > longQueue {
+		r.pack()
+	}
 }
 
 func (r *run) arm(d time.Duration) {
@@ -133,7 +161,7 @@ func (r *run) arm(d time.Duration) {
 func (r *run) ring() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.activity == waiting || r.activity == queued && r.expiry() != 0 {
+	if r.activity == waiting || r.activity == queued && r.timer != nil {
 		r.dispatch()
 	}
 }
@@ -164,6 +192,7 @@ func (k ticket) take() bool {
 		return false
 	}
 	r.activity = busy
+	r.unpack()
 	return true
 }
 
@@ -185,9 +214,10 @@ func (r *run) notify(urgent bool) {
 func (r *run) shed() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.activity != waiting && r.activity != queued || r.mail || r.Phase != store.Polling {
+	if r.activity != waiting && r.activity != queued || r.mail || r.row().Phase != store.Polling {
 		return false
 	}
+	r.unpack()
 	r.enqueue(doRelease)
 	return true
 }
@@ -230,7 +260,7 @@ func (r *run) takeNews() *store.Run {
 	if r.dirty, r.listed = false, false; !dirty {
 		return nil
 	}
-	return new(r.Run)
+	return new(*r.row())
 }
 
 func (r *run) logFields(more ...zap.Field) []zap.Field {

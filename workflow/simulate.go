@@ -128,6 +128,7 @@ func (r *run) restsUntil(now store.Instant) (store.Instant, bool) {
 	if r.activity == busy || r.activity == dropped || r.mail {
 		return 0, false
 	}
+	r.unpack()
 	action, at := r.next(now)
 	if r.activity == waiting || action < firstCall {
 		return at, r.activity == waiting && at > now

@@ -75,10 +75,12 @@ func (c *Client) Wait(ctx context.Context, ids ...int64) error {
 // watcher asks about all awaited runs together, on one goroutine that lasts while there are any.
 type watcher struct {
 	store *store.Store
-	ctx   context.Context
-	stop  context.CancelFunc
-	kick  chan struct{}
-	loops sync.WaitGroup
+	// heldHere says that a worker in this process has the run, and will tell of its end.
+	heldHere func(id int64) bool
+	ctx      context.Context
+	stop     context.CancelFunc
+	kick     chan struct{}
+	loops    sync.WaitGroup
 
 	mu      sync.Mutex
 	waiters map[int64][]*waiter
@@ -88,8 +90,8 @@ type watcher struct {
 
 type waiter struct{ verdicts chan store.Child }
 
-func (w *watcher) init(s *store.Store) {
-	w.store, w.kick, w.waiters = s, make(chan struct{}, 1), map[int64][]*waiter{}
+func (w *watcher) init(s *store.Store, heldHere func(id int64) bool) {
+	w.store, w.heldHere, w.kick, w.waiters = s, heldHere, make(chan struct{}, 1), map[int64][]*waiter{}
 	w.ctx, w.stop = context.WithCancel(context.Background())
 }
 
@@ -163,7 +165,7 @@ func (w *watcher) watch() {
 			return
 		}
 		began := time.Now()
-		for chunk := range slices.Chunk(ids, watchChunk) {
+		for chunk := range slices.Chunk(slices.DeleteFunc(ids, w.heldHere), watchChunk) {
 			runs, _ := w.store.Verdicts(w.ctx, chunk) // asked again on the next tick
 			for _, run := range runs {
 				w.tell(run)

@@ -64,7 +64,7 @@ func (c *compiler) call(key string, from Call, own []string) *call {
 		c.fail(key+".get", "a GET has no body: use query, or another method")
 	case from.JSON != nil:
 		to.json = c.json(key+".json", from.JSON, allowed)
-		to.names = slices.Clone(to.json.names)
+		to.names, c.inJSON = slices.Clone(to.json.names), append(c.inJSON, to.json.names...)
 		to.setHeader("Content-Type", template{literals: []string{"application/json"}})
 	case from.Form != nil:
 		to.setHeader("Content-Type", template{literals: []string{"application/x-www-form-urlencoded"}})

@@ -25,6 +25,7 @@ type Scanner struct {
 	scan   *task
 	// options has those of {template}, {scanner} and {report_format} that some call holds.
 	options []string
+	inJSON  []string // the placeholders in JSON bodies
 }
 
 // New checks a config and returns its scanner. It sends nothing. Its errors
@@ -60,7 +61,7 @@ func New(config Config) (*Scanner, error) {
 	if c.err != nil {
 		return nil, &vendors.ConfigError{Key: c.err.Key, Err: fmt.Errorf("%s", client.Mask(c.err.Err.Error()))}
 	}
-	s.client, s.chain.Client, s.chain.Accept, s.options = client, client, s.accept, c.used
+	s.client, s.chain.Client, s.chain.Accept, s.options, s.inJSON = client, client, s.accept, c.used, c.inJSON
 	return s, nil
 }
 
@@ -119,6 +120,7 @@ type compiler struct {
 	known   []string
 	used    []string // the options that were used
 	secrets []string // found in calls
+	inJSON  []string
 }
 
 func (c *compiler) fail(key, format string, args ...any) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -108,9 +109,16 @@ func (t *task) create(ctx context.Context, scan *vendors.Scan, key string) (stri
 	if err != nil {
 		return "", err
 	}
-	rememberType(scan, t.name, id)
+	if t.typeMatters() {
+		rememberType(scan, t.name, id)
+	}
 	t.noteMade(scan, id)
 	return t.adopt(id), nil
+}
+
+// typeMatters reports whether a call may send the id as a JSON value. Noting its type costs a write.
+func (t *task) typeMatters() bool {
+	return slices.ContainsFunc(t.inJSON, func(name string) bool { return name == t.name || name == "id" || name == "ids" })
 }
 
 func (t *task) createdID(reply *vendors.Reply) (value, error) {

@@ -1,0 +1,108 @@
+package store
+
+import (
+	"encoding/binary"
+	"math"
+)
+
+// Packed is a run and its task in less than half the room, for a worker that
+// holds a million. It is never stored, so its layout may change freely.
+type Packed struct {
+	fields string
+	place  *Place // nil if there is no task
+	memo   *Memo  // only if it holds what fields cannot
+}
+
+// Pack copies a run and its task, which may be nil.
+func Pack(r *Run, t *Task) (p Packed) {
+	if m := &r.Memo; m.Then != nil || m.Ending != nil || m.Visits != nil || m.Skipped != nil {
+		p.memo = new(*m)
+	}
+	if t != nil {
+		p.place = t.Place
+	}
+	c := packer{to: make([]byte, 0, 256+len(r.Data))}
+	c.all(r, t)
+	p.fields = string(c.to)
+	return p
+}
+
+// Unpack returns new copies of what was packed.
+func (p Packed) Unpack() (r *Run, t *Task) {
+	if r = new(Run); p.memo != nil {
+		r.Memo = *p.memo
+	}
+	if p.place != nil {
+		t = &Task{Place: p.place}
+	}
+	(&packer{from: p.fields}).all(r, t)
+	return r, t
+}
+
+// packer writes values to one, or else reads them from the other, so that one list of fields serves both ways.
+type packer struct {
+	to   []byte
+	from string
+}
+
+func (c *packer) all(r *Run, t *Task) {
+	m := &r.Memo
+	numbers(c, &r.ID)
+	numbers(c, &r.Version, &r.TaskSeq, &m.Seq, &m.Slot, &m.Remakes)
+	numbers(c, &r.Crashes)
+	numbers(c, &r.StepAt, &r.Deadline, &r.ExpiresAt, &m.GroupDeadline, &r.MovedAt, &r.StallsAt, &r.TroubleSince)
+	c.flags(&r.OnTrial, &r.Begun, &m.NoCancel, &r.Progress.Valid, &r.Paused)
+	texts(c, &r.State, &r.Step, &r.Phase, &r.Error, &m.Cause, &m.Was, &r.Note, &r.Trouble)
+	texts(c, &r.Data)
+	if progress := c.number(uint64(math.Float32bits(r.Progress.Float32))); c.to == nil {
+		r.Progress.Float32 = math.Float32frombits(uint32(progress))
+	}
+	if t != nil {
+		numbers(c, &t.Seq, &t.Slot)
+		numbers(c, &t.CreatedAt, &t.SendBy, &t.Deadline, &t.AcceptedAt, &t.FinishedAt, &t.ClosedAt)
+		texts(c, &t.Key, &t.RemoteID, &t.Outcome)
+	}
+}
+
+// number writes n and returns it, or returns the one that it reads.
+func (c *packer) number(n uint64) uint64 {
+	if c.to != nil {
+		c.to = binary.AppendUvarint(c.to, n)
+		return n
+	}
+	n, size := binary.Uvarint([]byte(c.from[:min(len(c.from), binary.MaxVarintLen64)]))
+	c.from = c.from[size:]
+	return n
+}
+
+func numbers[T ~int16 | ~int32 | ~int64](c *packer, fields ...*T) {
+	for _, f := range fields {
+		if n := c.number(uint64(*f)); c.to == nil {
+			*f = T(n)
+		}
+	}
+}
+
+func (c *packer) flags(fields ...*bool) {
+	var bits uint64
+	for i, f := range fields {
+		if *f {
+			bits |= 1 << i
+		}
+	}
+	if bits = c.number(bits); c.to == nil {
+		for i, f := range fields {
+			*f = bits>>i&1 == 1
+		}
+	}
+}
+
+func texts[T string | []byte](c *packer, fields ...*T) {
+	for _, f := range fields {
+		if size := c.number(uint64(len(*f))); c.to != nil {
+			c.to = append(c.to, *f...)
+		} else {
+			*f, c.from = T(c.from[:size]), c.from[size:]
+		}
+	}
+}
