@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -104,6 +105,7 @@ func (w *wire) exchange(request *http.Request) (response *http.Response, stale b
 		return nil, false, err
 	}
 	if err = w.out.Flush(); err == nil {
+		runtime.Gosched() // in a busy process the reply is then there already, which saves a system call and a wait
 		_, err = w.in.Peek(1)
 	}
 	if err != nil {
