@@ -17,7 +17,11 @@ const (
 	reconcileInterval = 10 * time.Second
 	reconcilePerRun   = 300 * time.Microsecond
 	tidyInterval      = 5 * time.Minute
-	claimSize         = 1000
+	// Each claim passes over the index entries of those before it, until a vacuum.
+	// So a backlog is claimed in steps that double for as long as they are quick.
+	claimSize  = 1000
+	mostHaste  = 4
+	quickClaim = 200 * time.Millisecond
 	// A worker with more than its share leaves new runs to its peers for this long.
 	courtesy = time.Second
 	// Runs that were taken over first poll this far apart.
@@ -61,10 +65,17 @@ func (t *tenure) sweepLoop() {
 
 // findWork reports whether there may be more.
 func (t *tenure) findWork() bool {
-	more := t.claim(t.own.Claim, 0) != 0
+	began := uptime()
+	more := t.claim(t.own.Claim, 0, claimSize<<t.haste) != 0
+	switch took := uptime() - began; {
+	case !more || took > 2*quickClaim:
+		t.haste = max(0, t.haste-1)
+	case took < quickClaim:
+		t.haste = min(t.haste+1, mostHaste)
+	}
 	// Reading the mail takes as long as there are commands, so it is not done for each batch of them.
 	if t.commandedAfter != 0 || t.readMail() {
-		t.commandedAfter = t.claim(t.own.ClaimCommanded, t.commandedAfter)
+		t.commandedAfter = t.claim(t.own.ClaimCommanded, t.commandedAfter, claimSize)
 	}
 	return more || t.commandedAfter != 0
 }
@@ -93,9 +104,9 @@ func (t *tenure) syncClock() error {
 }
 
 // claim returns the last id that it took if there may be more, and otherwise zero.
-func (t *tenure) claim(take func(context.Context, store.Claim) ([]*store.Held, error), after int64) int64 {
+func (t *tenure) claim(take func(context.Context, store.Claim) ([]*store.Held, error), after int64, limit int) int64 {
 	held, p := t.count(), &t.profile
-	c := store.Claim{Worker: t.id, Workflows: p.Workflows, Steps: p.Known, Only: p.Only, After: after, Limit: min(claimSize, t.config.Capacity-held)}
+	c := store.Claim{Worker: t.id, Workflows: p.Workflows, Steps: p.Known, Only: p.Only, After: after, Limit: min(limit, t.config.Capacity-held)}
 	if c.Limit <= 0 {
 		return 0
 	}

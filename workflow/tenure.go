@@ -44,6 +44,7 @@ type tenure struct {
 	astray atomic.Bool
 	// commandedAfter is how far the sweep has come through a long list of commands.
 	commandedAfter int64
+	haste          int    // how often the size of its claims has doubled
 	jumps          *jumps // nil outside package workflowtest
 
 	mu         sync.Mutex

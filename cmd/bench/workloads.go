@@ -115,7 +115,7 @@ func workloads(preload int) []workload {
 			measure: (*trial).waiting, cap: 30 * s, window: 10 * s, once: []string{floor, riverQueue, dbosLoop, tarry},
 		}, {
 			name: "million", title: "%s waiting, polled every 60 s", job: job{Runs: 1_000_000, Every: 60 * s},
-			measure: (*trial).waiting, cap: 60 * s, limit: 5 * time.Minute, window: 30 * s, takeover: true, once: []string{tarry},
+			measure: (*trial).waiting, cap: 60 * s, limit: 10 * time.Minute, window: 60 * s, takeover: true, once: []string{tarry},
 		},
 	}
 }
