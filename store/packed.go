@@ -21,28 +21,29 @@ func Pack(r *Run, t *Task) (p Packed) {
 	if t != nil {
 		p.place = t.Place
 	}
-	c := packer{to: make([]byte, 0, 256+len(r.Data))}
+	c := packer{to: make([]byte, 0, 192+len(r.Data))}
 	c.all(r, t)
 	p.fields = string(c.to)
 	return p
 }
 
-// Unpack returns new copies of what was packed.
-func (p Packed) Unpack() (r *Run, t *Task) {
-	if r = new(Run); p.memo != nil {
+// Unpack fills in an empty run, and returns a new copy of its task.
+func (p Packed) Unpack(r *Run) (t *Task) {
+	if p.memo != nil {
 		r.Memo = *p.memo
 	}
 	if p.place != nil {
 		t = &Task{Place: p.place}
 	}
 	(&packer{from: p.fields}).all(r, t)
-	return r, t
+	return t
 }
 
 // packer writes values to one, or else reads them from the other, so that one list of fields serves both ways.
 type packer struct {
 	to   []byte
 	from string
+	last Instant
 }
 
 func (c *packer) all(r *Run, t *Task) {
@@ -50,7 +51,7 @@ func (c *packer) all(r *Run, t *Task) {
 	numbers(c, &r.ID)
 	numbers(c, &r.Version, &r.TaskSeq, &m.Seq, &m.Slot, &m.Remakes)
 	numbers(c, &r.Crashes)
-	numbers(c, &r.StepAt, &r.Deadline, &r.ExpiresAt, &m.GroupDeadline, &r.MovedAt, &r.StallsAt, &r.TroubleSince)
+	c.instants(&r.StepAt, &r.MovedAt, &r.StallsAt, &r.TroubleSince, &r.ExpiresAt, &m.GroupDeadline, &r.Deadline)
 	c.flags(&r.OnTrial, &r.Begun, &m.NoCancel, &r.Progress.Valid, &r.Paused)
 	texts(c, &r.State, &r.Step, &r.Phase, &r.Error, &m.Cause, &m.Was, &r.Note, &r.Trouble)
 	texts(c, &r.Data)
@@ -59,7 +60,7 @@ func (c *packer) all(r *Run, t *Task) {
 	}
 	if t != nil {
 		numbers(c, &t.Seq, &t.Slot)
-		numbers(c, &t.CreatedAt, &t.SendBy, &t.Deadline, &t.AcceptedAt, &t.FinishedAt, &t.ClosedAt)
+		c.instants(&t.Deadline, &t.CreatedAt, &t.AcceptedAt, &t.SendBy, &t.FinishedAt, &t.ClosedAt)
 		texts(c, &t.Key, &t.RemoteID, &t.Outcome)
 	}
 }
@@ -83,16 +84,34 @@ func numbers[T ~int16 | ~int32 | ~int64](c *packer, fields ...*T) {
 	}
 }
 
-func (c *packer) flags(fields ...*bool) {
-	var bits uint64
+// nonZero returns a bit for each of the fields that is set, or was when packed.
+func nonZero[T comparable](c *packer, fields []*T) (bits uint64) {
+	var zero T
 	for i, f := range fields {
-		if *f {
+		if *f != zero {
 			bits |= 1 << i
 		}
 	}
-	if bits = c.number(bits); c.to == nil {
+	return c.number(bits)
+}
+
+func (c *packer) flags(fields ...*bool) {
+	if bits := nonZero(c, fields); c.to == nil {
 		for i, f := range fields {
 			*f = bits>>i&1 == 1
+		}
+	}
+}
+
+// instants keeps only the bits in which each differs from the one before.
+func (c *packer) instants(fields ...*Instant) {
+	bits := nonZero(c, fields)
+	for i, f := range fields {
+		if bits>>i&1 == 0 {
+			continue
+		}
+		if c.last ^= Instant(c.number(uint64(*f ^ c.last))); c.to == nil {
+			*f = c.last
 		}
 	}
 }

@@ -17,7 +17,8 @@ func TestPackingLosesNothing(t *testing.T) {
 		if task != nil && task.Place == nil {
 			task.Place = new(Place)
 		}
-		gotRun, gotTask := Pack(&run, task).Unpack()
+		gotRun := new(Run)
+		gotTask := Pack(&run, task).Unpack(gotRun)
 		if !reflect.DeepEqual(*gotRun, run) || !reflect.DeepEqual(gotTask, task) {
 			t.Fatalf("%+v and %+v came back as %+v and %+v", run, task, *gotRun, gotTask)
 		}

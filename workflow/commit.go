@@ -83,7 +83,7 @@ func (r *run) apply(t *turn) {
 	r.asker = nil
 	replan := t.Phase == store.Polling && (r.Phase != store.Polling || r.State == store.Blocked)
 	r.mu.Lock()
-	*r.Run, r.node, r.task, r.fanout, r.dirty = t.Run, t.node, t.task, t.fanout, false
+	r.Run, r.node, r.task, r.fanout, r.dirty = t.Run, t.node, t.task, t.fanout, false
 	r.Version++
 	r.mu.Unlock()
 	switch {

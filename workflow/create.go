@@ -38,7 +38,7 @@ func (r *run) create(l *lane) {
 	default:
 		task.Seq = t.nextSeq()
 	}
-	before := *r.Run
+	before := r.Run
 	startClock(&t.Run, n, t.now)
 	t.Phase, task.Deadline = store.Creating, t.Deadline
 	if n.task.stallAfter > 0 {

@@ -59,7 +59,7 @@ type turn struct {
 
 func (r *run) begin() *turn {
 	t := &turn{program: r.program, node: r.node, task: r.task, fanout: r.fanout, now: r.tenure.now()}
-	t.Run, t.Child = *r.Run, r.depth > 0
+	t.Run, t.Child = r.Run, r.depth > 0
 	if r.node != nil {
 		t.Account = r.node.account.Name
 	}

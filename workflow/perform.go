@@ -287,7 +287,7 @@ func (r *run) startCalling() {
 	if r.Phase != store.Calling {
 		r.tell(func() {
 			r.Phase = store.Calling
-			startClock(r.Run, r.node, r.tenure.now())
+			startClock(&r.Run, r.node, r.tenure.now())
 		})
 	}
 }

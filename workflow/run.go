@@ -31,15 +31,13 @@ const (
 // Whoever made it busy may read all of it, and write what mu does not guard.
 // The row is written with mu held as well, since news is read from it.
 type run struct {
-	// Run and task are nil while they are in packed, which is never while the run is busy.
-	*store.Run
+	// particulars is nil while the run is packed, which is never while it is busy.
+	*particulars
 	packed  store.Packed
 	tenure  *tenure
 	program *program
 	node    *node // nil if this worker does not know the step
-	task    *store.Task
 	plan    poller.Plan
-	asker   asker // kept only between polls that are close together
 	// due is the earliest time for the phase's next call.
 	due    store.Instant
 	fanout store.Fanout
@@ -63,6 +61,13 @@ type run struct {
 	interrupt context.CancelFunc // of the call under way; nil again once it has been used
 }
 
+// particulars is the larger part of a run.
+type particulars struct {
+	store.Run
+	task  *store.Task
+	asker asker
+}
+
 func (t *tenure) newRun(h *store.Held, now store.Instant) *run {
 	r := &run{tenure: t, program: t.programs[h.Workflow], depth: h.Depth, mail: len(h.Commands) > 0}
 	r.load(h, now)
@@ -71,7 +76,7 @@ func (t *tenure) newRun(h *store.Held, now store.Instant) *run {
 
 // load takes the database's word for everything.
 func (r *run) load(h *store.Held, now store.Instant) {
-	r.Run, r.task, r.fanout = new(h.Run), h.Task, h.Fanout
+	r.particulars, r.fanout = &particulars{Run: h.Run, task: h.Task}, h.Fanout
 	if h.Granted {
 		r.Phase = store.Ready
 	}
@@ -92,23 +97,23 @@ func (r *run) load(h *store.Held, now store.Instant) {
 
 // pack makes the run small, for a long wait.
 func (r *run) pack() {
-	r.packed, r.Run, r.task, r.asker = store.Pack(r.Run, r.task), nil, nil, nil
+	r.packed, r.particulars = store.Pack(&r.Run, r.task), nil
 }
 
 func (r *run) unpack() {
-	if r.Run == nil {
-		r.Run, r.task = r.packed.Unpack()
-		r.packed = store.Packed{}
+	if r.particulars == nil {
+		r.particulars, r.packed = r.peek(), store.Packed{}
 	}
 }
 
-// row returns the run's row, to be read with mu held.
-func (r *run) row() *store.Run {
-	if r.Run != nil {
-		return r.Run
+// peek returns the particulars and leaves the run packed, if it is. It needs mu.
+func (r *run) peek() *particulars {
+	if r.particulars != nil {
+		return r.particulars
 	}
-	row, _ := r.packed.Unpack()
-	return row
+	p := new(particulars)
+	p.task = r.packed.Unpack(&p.Run)
+	return p
 }
 
 // proceed ends a spell of being busy: the run queues for its next action, or waits for it.
@@ -214,7 +219,7 @@ func (r *run) notify(urgent bool) {
 func (r *run) shed() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.activity != waiting && r.activity != queued || r.mail || r.row().Phase != store.Polling {
+	if r.activity != waiting && r.activity != queued || r.mail || r.peek().Phase != store.Polling {
 		return false
 	}
 	r.unpack()
@@ -260,7 +265,7 @@ func (r *run) takeNews() *store.Run {
 	if r.dirty, r.listed = false, false; !dirty {
 		return nil
 	}
-	return new(*r.row())
+	return new(r.peek().Run)
 }
 
 func (r *run) logFields(more ...zap.Field) []zap.Field {
