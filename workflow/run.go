@@ -90,6 +90,7 @@ func (r *run) load(h *store.Held, now store.Instant) {
 	if r.node = r.program.byName[r.Step]; r.node == nil {
 		return
 	}
+	r.Step = r.node.name // the row has none before the first step, or may have a former one
 	if t := r.task; t != nil && *t.Place == r.node.place {
 		t.Place = &r.node.place // shared, as there may be a million
 	}
