@@ -27,8 +27,9 @@ var errHeaderSize = errors.New("the reply's headers are over the limit of 1 MiB"
 // of a poll. Those also notice when the server closes an idle connection. Here
 // the next request finds that out and is sent again, so it must be safe to repeat.
 type inline struct {
-	pool    *puddle.Pool[*wire]
-	reaping atomic.Bool
+	pool        *puddle.Pool[*wire]
+	idleTimeout time.Duration
+	reaping     atomic.Bool
 }
 
 // wire is one connection.
@@ -65,16 +66,18 @@ func newInline(origin *url.URL, config *tls.Config, timeout time.Duration) (*inl
 		return w, nil
 	}
 	pool, err := puddle.NewPool(&puddle.Config[*wire]{Constructor: connect, Destructor: func(w *wire) { _ = w.Close() }, MaxSize: math.MaxInt32})
-	return &inline{pool: pool}, err
+	return &inline{pool: pool, idleTimeout: idleTimeout}, err
 }
 
 func (t *inline) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx := request.Context()
-	if !t.reaping.Load() && !t.reaping.Swap(true) {
-		time.AfterFunc(idleTimeout/2, t.reap)
-	}
-	for {
+	defer t.reapLater()
+	for again := false; ; again = true {
 		held, err := t.pool.Acquire(ctx)
+		// A request is repeated only on a new connection, and so only once.
+		for ; err == nil && again && held.Value().reused; held, err = t.pool.Acquire(ctx) {
+			held.Destroy()
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -126,14 +129,20 @@ func (w *wire) exchange(request *http.Request) (response *http.Response, stale b
 func (t *inline) reap() {
 	t.reaping.Store(false)
 	for _, held := range t.pool.AcquireAllIdle() {
-		if held.IdleDuration() >= idleTimeout {
+		if held.IdleDuration() >= t.idleTimeout {
 			held.Destroy()
 		} else {
 			held.ReleaseUnused()
 		}
 	}
-	if t.pool.Stat().TotalResources() > 0 && !t.reaping.Swap(true) {
-		time.AfterFunc(idleTimeout/2, t.reap)
+	if t.pool.Stat().TotalResources() > 0 {
+		t.reapLater()
+	}
+}
+
+func (t *inline) reapLater() {
+	if !t.reaping.Load() && !t.reaping.Swap(true) {
+		time.AfterFunc(t.idleTimeout/2, t.reap)
 	}
 }
 
