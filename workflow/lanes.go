@@ -32,6 +32,7 @@ type lanes struct {
 
 func (t *tenure) makeLanes() {
 	t.control = &lane{Size: 1, Batch: controlBatch, Take: ticket.take, Run: t.steer}
+	t.commands = &lane{Size: 1, Batch: controlBatch, Take: ticket.take, Run: t.steer}
 	t.lanes, t.gates = map[*node]*lanes{}, map[string]*gate{}
 	shared := map[string]*lanes{}
 	for _, account := range t.profile.Accounts {
@@ -70,7 +71,9 @@ func (t *tenure) newLanes(g *gate) *lanes {
 }
 
 func (r *run) laneFor(a action) *lane {
-	if a < firstCall {
+	if a == doMail {
+		return r.tenure.commands
+	} else if a < firstCall {
 		return r.tenure.control
 	}
 	l := r.tenure.lanes[r.node]

@@ -14,7 +14,7 @@ const parkAfter = time.Minute
 type action uint8
 
 const (
-	// These only write, and go through the control lane.
+	// These only write, and go through the control lanes.
 	doMail action = iota
 	doPark
 	doRelease

@@ -67,7 +67,7 @@ func (j *jumps) pass(ctx context.Context, until store.Instant, enough func() boo
 		}
 	}()
 	var parked store.Instant
-	for looked := int64(-1); ; {
+	for looked, asked := int64(-1), false; ; {
 		next, err := j.awaitRest(ctx)
 		if err != nil {
 			return err
@@ -84,10 +84,12 @@ func (j *jumps) pass(ctx context.Context, until store.Instant, enough func() boo
 			}
 			parked = parked.Sooner(due)
 			t.findWork()
+			asked = false
 			continue
-		} else if enough() || until <= now {
+		} else if until <= now || !asked && enough() {
 			return nil
 		}
+		asked = true // and until something is written, the answer stays the same
 		jump := until.Sooner(next).Sooner(parked).Sub(t.now())
 		j.mu.Lock()
 		j.behind += max(jump, 0)

@@ -39,7 +39,8 @@ type tenure struct {
 	news               newsQueue
 	lanes              map[*node]*lanes
 	gates              map[string]*gate
-	control            *lane
+	// Commands have a lane of their own, so that no backlog or locked account holds them up.
+	control, commands *lane
 	// astray says that the database may list runs as ours that we do not have.
 	astray atomic.Bool
 	// commandedAfter is how far the sweep has come through a long list of commands.

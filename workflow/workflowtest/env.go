@@ -185,14 +185,12 @@ func Run[S any](e *Env, wf *workflow.Workflow[S], input S, options ...workflow.S
 // Wait lets time pass until the run has ended or is blocked, and returns as [workflow.Handle.Wait] does.
 func Wait[S any](e *Env, run workflow.Handle[S]) (state S, err error) {
 	e.t.Helper()
-	settled := false
-	e.pass(horizon, func() bool {
-		status, err := e.Client.Run(e.t.Context(), run.ID)
-		settled = errors.Is(err, workflow.ErrNotFound) || status.State.Ended() || status.State == workflow.Blocked
-		return settled
-	})
-	if !settled {
-		status, _ := e.Client.Run(e.t.Context(), run.ID)
+	var status workflow.Run
+	settled := func() bool {
+		status, err = e.Client.Run(e.t.Context(), run.ID)
+		return errors.Is(err, workflow.ErrNotFound) || status.State.Ended() || status.State == workflow.Blocked
+	}
+	if e.pass(horizon, settled); !settled() {
 		e.t.Fatalf("run %d is still %s at step %q after ten years: is its workflow served?", run.ID, status.State, status.Step)
 	}
 	return run.Wait(e.t.Context())

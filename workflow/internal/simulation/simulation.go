@@ -11,7 +11,8 @@ type Clock struct {
 	Ready chan struct{}
 	Now   func() time.Time
 	// Pass lets the worker do all that it can, and then jumps to the next time at which it
-	// has something to do. It returns at the given time, or once enough says so.
+	// has something to do. It returns at the given time, or once enough says so,
+	// which is asked again only after the database may have changed.
 	Pass func(ctx context.Context, until time.Time, enough func() bool) error
 }
 
