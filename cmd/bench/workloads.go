@@ -79,7 +79,7 @@ type workload struct {
 	takeover      bool
 }
 
-const defaultRepeats = 3
+const defaultRepeats = 5
 
 func workloads(preload int) []workload {
 	const ms, s = time.Millisecond, time.Second
