@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log"
 	"testing"
+	"time"
 
 	"github.com/tarry-go/tarry/store/embedded"
 	"github.com/tarry-go/tarry/workflow"
@@ -39,6 +40,13 @@ func serve(workflows ...workflow.Definition) (ctx context.Context, client *workf
 	}
 	ended := make(chan error)
 	go func() { ended <- worker.Run(ctx) }()
+	for worker.Health() != nil { // or joining would use up the examples' short deadlines
+		select {
+		case err := <-ended:
+			log.Fatal(err)
+		case <-time.After(5 * time.Millisecond):
+		}
+	}
 	return ctx, client, func() {
 		cancel()
 		<-ended

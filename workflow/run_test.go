@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -72,12 +73,14 @@ func TestLimitsHoldAcrossWorkers(t *testing.T) {
 	runs, err := wf.StartMany(r.ctx, r.Client, make([]job, 20))
 	r.ok(err)
 	r.until("three are open", func() bool { return v.ledger()[2] == 3 })
-	r.untilPhase(runs[19].ID, "slot")
-	r.ok(r.Cancel(r.ctx, runs[19].ID))
+	// The two workers race for the first slots, so any run may have one.
+	r.until("the others wait", func() bool { return r.count(`SELECT count(*) FROM tarry.slots WHERE granted_at IS NULL`) == 17 })
+	last := int64(r.count(`SELECT max(run_id) FROM tarry.slots WHERE granted_at IS NULL`))
+	r.untilPhase(last, "slot")
+	r.ok(r.Cancel(r.ctx, last))
+	r.ends(wf.Handle(r.Client, last), workflow.Cancelled)
 	v.hold(false)
-	for _, run := range runs[:19] {
-		r.ends(run, workflow.Succeeded)
-	}
+	r.allSucceed(slices.DeleteFunc(runs, func(run workflow.Handle[job]) bool { return run.ID == last }))
 	same(r, "most open", v.mostOpen, 3)
 	same(r, "slots left", r.count(`SELECT count(*) FROM tarry.slots`), 0)
 }

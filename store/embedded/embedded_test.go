@@ -162,11 +162,11 @@ func TestDataIsKept(t *testing.T) {
 	_, rest, _ := strings.Cut(string(must(os.ReadFile(pidFile))), "\n")
 	owner := must(os.Stat(pidFile)).Sys().(*syscall.Stat_t)
 	check(t, server.Close())
+	defer must(net.Listen("tcp", must(url.Parse(server.URL())).Host)).Close() // at once, before another test gets the port
 	stranger := open(t, embedded.Options{Dir: t.TempDir()})
 	pid := must(query(stranger.URL(), "SELECT split_part(pg_read_file('postmaster.pid'), E'\\n', 1)"))
 	check(t, os.WriteFile(pidFile, []byte(pid+"\n"+rest), 0o600))
 	check(t, os.Chown(pidFile, int(owner.Uid), int(owner.Gid)))
-	defer must(net.Listen("tcp", must(url.Parse(first)).Host)).Close()
 	expect(t, open(t, opts).URL(), "TABLE kept", "né")
 	expect(t, stranger.URL(), "SELECT 1", "1")
 }
