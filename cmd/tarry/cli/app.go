@@ -61,14 +61,16 @@ func (a *app) open(ctx context.Context, upgrade bool) (*workflow.Client, error) 
 
 // database says where runs are stored, and starts or joins the embedded server if it is there.
 func (a *app) database(ctx context.Context) (workflow.Config, error) {
-	config := workflow.Config{
-		URL:    cmp.Or(a.databaseURL, os.Getenv("TARRY_DATABASE_URL")),
-		Schema: cmp.Or(a.schema, os.Getenv("TARRY_SCHEMA")),
+	url, urlErr := setting(a.databaseURL, "TARRY_DATABASE_URL", "use the embedded database")
+	schema, schemaErr := setting(a.schema, "TARRY_SCHEMA", "use the schema tarry")
+	config := workflow.Config{URL: url, Schema: schema}
+	if err := cmp.Or(urlErr, schemaErr); err != nil {
+		return config, err
 	}
 	if config.URL == "" {
 		dir, err := home()
 		if err != nil {
-			return config, usagef("there is no folder for the embedded database (%v): set TARRY_HOME or TARRY_DATABASE_URL", err)
+			return config, err
 		}
 		if config.URL, err = a.embed(ctx, embedded.Options{Dir: dir}); err != nil {
 			return config, err
@@ -124,8 +126,8 @@ func (a *app) embed(ctx context.Context, options embedded.Options) (string, erro
 
 // home returns TARRY_HOME, or its default in the user's data folder.
 func home() (string, error) {
-	if dir := os.Getenv("TARRY_HOME"); dir != "" {
-		return dir, nil
+	if dir, err := setting("", "TARRY_HOME", "use your data folder"); dir != "" || err != nil {
+		return dir, err
 	}
 	data, err := os.Getenv("XDG_DATA_HOME"), error(nil)
 	switch {
@@ -137,5 +139,8 @@ func home() (string, error) {
 		data, err = os.UserHomeDir()
 		data = filepath.Join(data, ".local", "share")
 	}
-	return filepath.Join(data, "tarry"), err
+	if err != nil {
+		return "", usagef("there is no folder for the embedded database (%v): set TARRY_HOME or TARRY_DATABASE_URL", err)
+	}
+	return filepath.Join(data, "tarry"), nil
 }

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -17,7 +17,7 @@ import (
 	"github.com/tarry-go/tarry/workflow"
 )
 
-// takes checks the number of arguments against their names, as in
+// takes checks arguments against their names, as in
 // takes("ID", "DURATION"). A last name may end in "…", and be in brackets if optional.
 func takes(names ...string) cobra.PositionalArgs {
 	return func(_ *cobra.Command, args []string) error {
@@ -26,6 +26,15 @@ func takes(names ...string) cobra.PositionalArgs {
 		}
 		if n := len(names); len(args) > n && (n == 0 || !strings.Contains(names[n-1], "…")) {
 			return fmt.Errorf("%.80q is one argument too many", args[n])
+		}
+		for i, arg := range args[:min(len(args), len(names))] {
+			switch {
+			case strings.Contains(names[i], "…"): // the command judges the items of a list together
+			case blank(arg):
+				return fmt.Errorf("%s is empty", names[i])
+			case !utf8.ValidString(arg):
+				return fmt.Errorf("%s is not valid UTF-8", names[i])
+			}
 		}
 		return nil
 	}
@@ -132,22 +141,6 @@ func findRun(ctx context.Context, client *workflow.Client, id int64) (workflow.R
 		err = fmt.Errorf("run %d not found", id)
 	}
 	return run, err
-}
-
-// parseLabels reads the values of --label.
-func parseLabels(pairs []string) (map[string]string, error) {
-	labels := make(map[string]string, len(pairs))
-	for _, pair := range pairs {
-		name, value, ok := strings.Cut(pair, "=")
-		if !ok || name == "" || strings.ContainsFunc(name, unicode.IsSpace) {
-			return nil, usagef("--label %.80q is not NAME=VALUE, with no blank in the name", pair)
-		}
-		if old, twice := labels[name]; twice && old != value {
-			return nil, usagef("--label %.80q is given two values", name)
-		}
-		labels[name] = value
-	}
-	return labels, nil
 }
 
 // span is a flag for a duration that is not negative, and may be in days: "90s", "4h", "30d", "1d12h".

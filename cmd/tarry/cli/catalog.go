@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/text/encoding/unicode"
@@ -32,11 +33,14 @@ type catalog struct {
 }
 
 // catalog reads the config file. Only one that was asked for by name has to exist.
+// An empty TARRY_CONFIG never stands for the default file.
 func (a *app) catalog() (*catalog, error) {
-	named := cmp.Or(a.configPath, os.Getenv("TARRY_CONFIG"))
+	named, errBlank := setting(a.configPath, "TARRY_CONFIG", "use "+defaultConfig)
 	file, err := config.Load(cmp.Or(named, defaultConfig), os.LookupEnv)
 	if named == "" && errors.Is(err, fs.ErrNotExist) {
 		file, err = &config.File{}, nil
+	} else if errBlank != nil {
+		return nil, errBlank
 	}
 	if err != nil {
 		return nil, usagef("%w", err)
@@ -147,6 +151,9 @@ func readInput(cmd *cobra.Command, text string) (json.RawMessage, error) {
 	}
 	if len(input) > workflow.MaxStateSize {
 		return nil, usagef("--input is larger than %d MiB", workflow.MaxStateSize>>20)
+	}
+	if !utf8.Valid(input) {
+		return nil, usagef("--input is not valid UTF-8")
 	}
 	if err := json.Unmarshal(input, new(json.RawMessage)); err != nil {
 		return nil, usagef(`--input is not JSON, such as '{"target": "example.com"}', nor @FILE: %w`, err)

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/tarry-go/tarry/cmd/tarry/internal/screen"
 	"github.com/tarry-go/tarry/vendors"
@@ -89,11 +90,15 @@ func (a *app) prepare(command *cobra.Command) {
 		// Without this, cobra answers a mistyped subcommand with help and status 0.
 		command.Args, run = noSubcommand, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	}
+	// Collected now, so that the flags of a program that mounts this one stay its own business.
+	var flags []*pflag.Flag
+	for _, set := range []*pflag.FlagSet{command.Root().PersistentFlags(), command.Flags()} {
+		set.VisitAll(func(flag *pflag.Flag) { flags = append(flags, flag) })
+	}
 	command.RunE = func(cmd *cobra.Command, args []string) error {
-		// An unset shell variable must not quietly pick another database or file.
-		for _, name := range []string{"database-url", "schema", "config"} {
-			if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
-				return usagef("--%s is empty", name)
+		for _, flag := range flags {
+			if err := checkFlag(flag); err != nil {
+				return err
 			}
 		}
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)

@@ -1,10 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
-	"os"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -29,10 +29,11 @@ The console drives no runs: a worker applies the repairs that it sends.`,
   tarry console --addr :8080 --read-only`,
 		Args: takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if _, _, err := net.SplitHostPort(addr); addr != "" && err != nil {
-				return usagef("--addr %.80q is not HOST:PORT", addr)
+			var err error
+			config.Token, err = setting("", "TARRY_CONSOLE_TOKEN", "get a new token at each start")
+			if err = cmp.Or(err, checkAddr(addr)); err != nil {
+				return err
 			}
-			config.Token = os.Getenv("TARRY_CONSOLE_TOKEN")
 			if n := len(config.Token); 0 < n && n < console.MinTokenSize {
 				return usagef("TARRY_CONSOLE_TOKEN has %d bytes, and needs at least %d", n, console.MinTokenSize)
 			}
@@ -67,8 +68,10 @@ func (a *app) serveConsoleWith(ctx context.Context, client *workflow.Client, add
 	if addr == "" && errors.Is(err, syscall.EADDRINUSE) {
 		server, err = console.Listen(":0", client, config)
 	}
-	if err != nil {
+	if _, network := errors.AsType[*net.OpError](err); network {
 		return err
+	} else if err != nil {
+		return usagef("%w", err)
 	}
 	if a.json {
 		_ = a.out.JSON(map[string]string{"url": server.URL()}) // as with Linef, nobody may be reading

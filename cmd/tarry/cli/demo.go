@@ -161,6 +161,9 @@ func startScans(ctx context.Context, client *workflow.Client, vendor *vendors.Ve
 
 // demoConsole keeps a mix of runs going behind the console, until ctx ends.
 func (a *app) demoConsole(ctx context.Context, addr string) error {
+	if err := checkAddr(addr); err != nil {
+		return err
+	}
 	client, c, err := a.stage(ctx, demoPace{scan: 8 * time.Second, report: 2 * time.Second, reportTimeout: 10 * time.Second, every: 500 * time.Millisecond})
 	if err != nil {
 		return err

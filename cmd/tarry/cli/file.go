@@ -12,9 +12,6 @@ import (
 // writeFile makes a file that only its owner can read, whole or not at all. One
 // that has content is replaced only with force. A device or a pipe is just written to.
 func writeFile(path string, force bool, write func(io.Writer) error) error {
-	if path == "" {
-		return usagef("the name of the output file is empty")
-	}
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		file, err := os.OpenFile(path, os.O_WRONLY, 0)
 		if err != nil {

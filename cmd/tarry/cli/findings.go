@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"slices"
 	"strings"
 
@@ -58,7 +59,7 @@ if that leaves nothing to print.`,
 	flags.BoolVar(&f.force, "force", false, "replace the file if it exists")
 	addSeverity(cmd, &f.least, "severity", "print only findings this grave or graver")
 	addSeverity(cmd, &f.failOn, "fail-on", "exit 3 on a finding this grave or graver")
-	flags.StringSliceVar(&f.since, "since", nil, "only what is new, worse or gone since these `runs`")
+	flags.StringSliceVar(&f.since, "since", nil, "only what is new, worse or gone since these `runs` of the same vendor")
 	flags.StringSliceVar(&f.hosts, "host", nil, "only findings on these `hosts`")
 	flags.IntSliceVar(&f.ports, "port", nil, "only findings on these `ports`")
 	flags.StringSliceVar(&f.cves, "cve", nil, "only findings with one of these `CVEs`")
@@ -84,8 +85,10 @@ func (f *findingsFlags) check(asJSON, formatGiven bool, args []string) (err erro
 		}
 		f.cves[i] = ids[0]
 	}
-	if f.since != nil && len(f.since) == 0 {
-		return usagef("--since is empty")
+	for _, port := range f.ports {
+		if port < 0 || port > math.MaxUint16 {
+			return usagef("--port %d must be from 0 to %d", port, math.MaxUint16)
+		}
 	}
 	if f.earlierRuns, err = parseIDs(f.since); err != nil {
 		return err
@@ -215,6 +218,9 @@ func (l *listing) add(row findings.Row) error {
 func (l *listing) baseline(ctx context.Context, notes *screen.Screen) (map[string]vendors.Severity, error) {
 	if len(l.earlierRuns) == 0 {
 		return nil, nil
+	}
+	if err := checkComparable(ctx, l.client, slices.Concat(l.ids, l.earlierRuns)); err != nil {
+		return nil, err
 	}
 	earlier := map[string]vendors.Severity{}
 	missing, err := eachFinding(ctx, l.client, l.earlierRuns, func(found vendors.Finding) error {

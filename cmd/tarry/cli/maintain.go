@@ -24,10 +24,6 @@ open or may have left a task running. Their keys become free.`,
 			if options.OlderThan == 0 {
 				return usagef("say how long ago the runs must have ended, as in --older-than 90d")
 			}
-			// An unset shell variable must not widen what is deleted.
-			if cmd.Flags().Changed("workflow") && options.Workflow == "" || cmd.Flags().Changed("state") && len(states) == 0 {
-				return usagef("--workflow and --state must not be empty")
-			}
 			for _, state := range states {
 				if !workflow.State(state).Ended() {
 					return usagef("--state %.40q must be succeeded, failed or cancelled", state)

@@ -66,14 +66,19 @@ func asStrings[T ~string](list []T) []string {
 	return texts
 }
 
-// parse checks the flags, and reports whether any narrows the choice. An empty
-// value is refused: it is most likely an unset variable, and would pick every run.
+// parse checks the flags, and reports whether any narrows the choice. Zero is
+// refused, as it would pick every run.
 func (p *runPicker) parse(cmd *cobra.Command) (narrowed bool, err error) {
 	for _, name := range pickerFlags {
 		flag := cmd.Flags().Lookup(name)
 		value := flag.Value.String()
-		if flag.Changed && (value == "" || value == "[]" || name == "parent" && p.filter.Parent <= 0) {
+		if flag.Changed && (value == "" || name == "parent" && p.filter.Parent <= 0) {
 			return false, usagef("--%s needs a value that picks some runs", name)
+		}
+		if flag.Value.Type() == "string" {
+			if err := checkLength("--"+name, value, maxText); err != nil {
+				return false, err
+			}
 		}
 		narrowed = narrowed || flag.Changed
 	}

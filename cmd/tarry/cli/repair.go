@@ -107,7 +107,7 @@ at the vendor by the key that "show" gives. The run then polls that task.`,
 			if err != nil {
 				return err
 			}
-			if args[1] == "TASK_ID" || args[1] == "" {
+			if args[1] == "TASK_ID" {
 				return usagef("replace TASK_ID with the vendor's id for the task; '%s show %d' has the key to look for", a.name, id)
 			}
 			client, err := a.connect(cmd.Context())

@@ -67,7 +67,7 @@ func (a *app) scan(cmd *cobra.Command, f *scanFlags, name string, given []string
 	if f.failOn != "" && !f.wait {
 		return usagef("--fail-on needs --wait")
 	}
-	options, err := f.options(cmd)
+	options, err := f.options()
 	if err != nil {
 		return err
 	}
@@ -90,6 +90,17 @@ func (a *app) scan(cmd *cobra.Command, f *scanFlags, name string, given []string
 	if err != nil {
 		return err
 	}
+	batch := vendors.Batch{Targets: targets, Options: f.choices}
+	keys := []string{f.key}
+	if f.batch {
+		err = checkBatch(batch)
+	} else {
+		keys, err = targetKeys(f.key, targets)
+	}
+	if err != nil {
+		return err
+	}
+	options = append(options, workflow.Key(keys...))
 	client, err := a.open(cmd.Context(), f.wait)
 	if err != nil {
 		return err
@@ -98,13 +109,13 @@ func (a *app) scan(cmd *cobra.Command, f *scanFlags, name string, given []string
 	steady := context.WithoutCancel(cmd.Context())
 	w := waiting{client: client, driver: c, failOn: f.failOn}
 	if f.batch {
-		run, err := vendor.ScanAll.Start(steady, client, vendors.Batch{Targets: targets, Options: f.choices}, append(options, workflow.Key(f.key))...)
+		run, err := vendor.ScanAll.Start(steady, client, batch, options...)
 		if err != nil {
 			return err
 		}
 		w.ids = announce(a, run)
 	} else {
-		runs, err := vendor.Scan.StartMany(steady, client, scans, append(options, workflow.Key(targetKeys(f.key, targets)...))...)
+		runs, err := vendor.Scan.StartMany(steady, client, scans, options...)
 		if err != nil {
 			return err
 		}
@@ -196,9 +207,9 @@ func accept(vendor *vendors.Vendor, targets []string, choices vendors.Options) (
 
 // targetKeys returns "KEY:TARGET" for each target, so that the same command
 // with one more target scans just that one. Without a key there are none.
-func targetKeys(key string, targets []string) []string {
+func targetKeys(key string, targets []string) ([]string, error) {
 	if key == "" {
-		return nil
+		return nil, nil
 	}
 	keys := make([]string, len(targets))
 	for i, text := range targets {
@@ -206,6 +217,9 @@ func targetKeys(key string, targets []string) []string {
 			text = fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
 		}
 		keys[i] = key + ":" + text
+		if err := checkLength("with its target, the key", keys[i], maxText); err != nil {
+			return nil, err
+		}
 	}
-	return keys
+	return keys, nil
 }

@@ -135,6 +135,7 @@ func (a *app) scheduleEditCommand() *cobra.Command {
 	cmd.Long = "Change what the flags name, and keep the rest. An empty --start or --end, and\n0 for --times or --jitter, takes that setting away."
 	cmd.Example = "  tarry schedule edit nightly --cron '0 3 * * MON-FRI'\n  tarry schedule edit nightly --overlap queue --end ''"
 	flags.register(cmd)
+	allowEmpty(cmd.Flags(), "start", "end")
 	checkFirst(cmd, func([]string) error {
 		if err := flags.read(cmd); err != nil || flags.any() {
 			return err

@@ -105,6 +105,7 @@ func (a *app) scheduleListCommand() *cobra.Command {
 	cmd.Flags().StringVar((*string)(&filter.State), "state", "", "only those that are active, paused or finished")
 	cmd.Flags().StringVar(&filter.Contains, "name", "", "only those whose name holds this `text`")
 	cmd.Flags().StringVar(&filter.After, "after", "", "begin after this `name`")
+	allowEmpty(cmd.Flags(), "after")
 	cmd.Flags().IntVar(&filter.Limit, "limit", 0, "the most to list (default all)")
 	return cmd
 }

@@ -77,9 +77,14 @@ const scriptConfig = `vendors:
       cancel:   {delete: "/reports/{id}"}
 `
 
-func TestScripts(t *testing.T) {
+func TestScripts(t *testing.T) { runScripts(t, "../../../testdata") }
+
+func TestRefusals(t *testing.T) { runScripts(t, "testdata") }
+
+func runScripts(t *testing.T, dir string) {
+	t.Parallel()
 	testscript.Run(t, testscript.Params{
-		Dir:                 "../../../testdata",
+		Dir:                 dir,
 		RequireExplicitExec: true,
 		Cmds:                scriptCommands,
 		Setup: func(env *testscript.Env) error {

@@ -30,9 +30,9 @@ func (f *startFlags) add(cmd *cobra.Command, keyUsage string) {
 }
 
 // options returns all but the key.
-func (f *startFlags) options(cmd *cobra.Command) ([]workflow.StartOption, error) {
-	if cmd.Flags().Changed("key") && f.key == "" {
-		return nil, usagef("--key is empty, so it would not keep a run from starting twice")
+func (f *startFlags) options() ([]workflow.StartOption, error) {
+	if err := checkLength("--key", f.key, maxText); err != nil {
+		return nil, err
 	}
 	labels, err := parseLabels(f.labels)
 	options := []workflow.StartOption{workflow.Delay(f.delay), workflow.Timeout(f.timeout)}
@@ -59,7 +59,7 @@ left to its workers.`,
 		ValidArgsFunction: a.completeFirst((*catalog).workflowNames),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, name := cmd.Context(), args[0]
-			options, err := flags.options(cmd)
+			options, err := flags.options()
 			if err != nil {
 				return err
 			}

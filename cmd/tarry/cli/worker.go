@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net"
 	"net/http"
-	"os"
 	"strings"
 	"time"
 
@@ -100,7 +99,11 @@ func (a *app) work(ctx context.Context, f workerFlags) error {
 	if f.listen != "" {
 		mux.Handle("GET /healthz", web.Live())
 		mux.Handle("GET /readyz", web.Ready(worker))
-		if secret := os.Getenv("TARRY_WAKE_SECRET"); secret != "" {
+		secret, err := setting("", "TARRY_WAKE_SECRET", "serve no /wake")
+		if err != nil {
+			return err
+		}
+		if secret != "" {
 			waker, err := web.NewWaker(client, secret)
 			if err != nil {
 				return usagef("TARRY_WAKE_SECRET: %w", err)
@@ -122,10 +125,10 @@ func (a *app) serve(addr string, handler http.Handler) (net.Addr, error) {
 	if !strings.Contains(addr, ":") {
 		addr = ":" + addr
 	}
-	host, port, err := net.SplitHostPort(addr)
-	if err != nil || port == "" || strings.Trim(port, "0123456789") != "" {
-		return nil, usagef("--listen must be a port, or HOST:PORT")
+	if !isHostPort(addr) {
+		return nil, usagef("--listen must be a port up to 65535, or HOST:PORT")
 	}
+	host, port, _ := net.SplitHostPort(addr)
 	listener, err := net.Listen("tcp", net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port))
 	if err != nil {
 		return nil, err

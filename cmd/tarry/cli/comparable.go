@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/tarry-go/tarry/workflow"
+)
+
+// checkComparable refuses runs that are not all one vendor's. A finding's id
+// is made of the vendor's own rule, so between vendors the same weakness has
+// two ids, and one id may stand for two weaknesses.
+func checkComparable(ctx context.Context, client *workflow.Client, ids []int64) error {
+	runs, err := findRuns(ctx, client, ids)
+	if err != nil {
+		return err
+	}
+	found := sources{}
+	for _, run := range runs {
+		scans, err := found.addScans(ctx, client, run)
+		if err != nil {
+			return err
+		}
+		if !scans {
+			found.add("the workflow "+run.Workflow, run.ID)
+		}
+	}
+	if len(found) < 2 {
+		return nil
+	}
+	var examples []string
+	for _, source := range slices.Sorted(maps.Keys(found)) {
+		examples = append(examples, fmt.Sprintf("run %d is of %s", found[source], source))
+	}
+	return usagef("--since compares only the scans of one vendor, as each has its own names for what it finds: %s", strings.Join(examples, ", and "))
+}
+
+// sources holds one run for each vendor, or other workflow, that findings come from.
+type sources map[string]int64
+
+func (s sources) add(source string, id int64) {
+	if _, known := s[source]; !known {
+		s[source] = id
+	}
+}
+
+// addScans adds the vendor of a run, or else those of its descendants, and reports whether there was any.
+func (s sources) addScans(ctx context.Context, client *workflow.Client, run workflow.Run) (scans bool, err error) {
+	if kind, vendor, ok := strings.Cut(run.Workflow, ":"); ok && (kind == "scan" || kind == "scan-all") {
+		s.add(vendor, run.ID)
+		return true, nil
+	}
+	children := runPicker{filter: workflow.Filter{Parent: run.ID}}
+	for child, err := range children.runs(ctx, client, 0) {
+		if err != nil {
+			return false, err
+		}
+		below, err := s.addScans(ctx, client, child)
+		if err != nil {
+			return false, err
+		}
+		scans = scans || below
+	}
+	return scans, nil
+}
