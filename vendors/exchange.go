@@ -171,10 +171,8 @@ func (x *exchange) sender() *resty.Client {
 		return all.foreign
 	case x.request.Once:
 		return all.once
-	case x.method == http.MethodGet:
-		return all.reads
 	default:
-		return all.writes
+		return all.pooled
 	}
 }
 

@@ -1,18 +1,15 @@
 package vendors
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"io"
 	"math"
 	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
-	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -20,25 +17,15 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-var errHeaderSize = errors.New("the reply's headers are over the limit of 1 MiB")
-
 // inline sends requests to one origin from the caller's goroutine. An
-// [http.Transport] passes each through two more, which is a third of the cost
-// of a poll. Those also notice when the server closes an idle connection. Here
-// the next request finds that out and is sent again, so it must be safe to repeat.
+// [http.Transport] passes each through two more, which is a third of what a
+// small request costs. Like it, inline sends a GET again if a connection that
+// had been idle is dropped under it, but only once, and nothing else.
 type inline struct {
+	dial        func(context.Context) (*wire, error)
 	pool        *puddle.Pool[*wire]
 	idleTimeout time.Duration
 	reaping     atomic.Bool
-}
-
-// wire is one connection.
-type wire struct {
-	net.Conn
-	head   io.LimitedReader // bounds a reply's headers
-	in     *bufio.Reader
-	out    *bufio.Writer
-	reused bool
 }
 
 func newInline(origin *url.URL, config *tls.Config, timeout time.Duration) (*inline, error) {
@@ -46,83 +33,44 @@ func newInline(origin *url.URL, config *tls.Config, timeout time.Duration) (*inl
 	if err != nil {
 		return nil, err
 	}
-	config, dial := config.Clone(), dialPunctual(timeout)
-	config.ServerName, _, _ = net.SplitHostPort(address) // it was just joined
-	connect := func(ctx context.Context) (*wire, error) {
-		conn, err := dial(ctx, "tcp", address)
-		if err == nil && origin.Scheme == "https" {
-			ctx, cancel := context.WithTimeout(ctx, timeout) // which closes the connection if it strikes
-			defer cancel()
-			secure := tls.Client(conn, config)
-			if conn, err = secure, secure.HandshakeContext(ctx); err != nil {
-				_ = conn.Close()
-			}
-		}
-		if err != nil {
-			return nil, err
-		}
-		w := &wire{Conn: conn, head: io.LimitedReader{R: conn}, out: bufio.NewWriter(conn)}
-		w.in = bufio.NewReader(&w.head)
-		return w, nil
+	var secure *tls.Config
+	if origin.Scheme == "https" {
+		secure = config.Clone()
+		secure.ServerName, _, _ = net.SplitHostPort(address) // it was just joined
 	}
-	pool, err := puddle.NewPool(&puddle.Config[*wire]{Constructor: connect, Destructor: func(w *wire) { _ = w.Close() }, MaxSize: math.MaxInt32})
-	return &inline{pool: pool, idleTimeout: idleTimeout}, err
+	t := &inline{idleTimeout: idleTimeout}
+	t.dial = func(ctx context.Context) (*wire, error) { return dialWire(ctx, address, secure, timeout) }
+	t.pool, err = puddle.NewPool(&puddle.Config[*wire]{Constructor: t.dial, Destructor: func(w *wire) { _ = w.Close() }, MaxSize: math.MaxInt32})
+	return t, err
 }
 
 func (t *inline) RoundTrip(request *http.Request) (*http.Response, error) {
-	ctx := request.Context()
 	defer t.reapLater()
-	for again := false; ; again = true {
+	ctx := request.Context()
+	for {
 		held, err := t.pool.Acquire(ctx)
-		// A request is repeated only on a new connection, and so only once.
-		for ; err == nil && again && held.Value().reused; held, err = t.pool.Acquire(ctx) {
-			held.Destroy()
-		}
 		if err != nil {
 			return nil, err
 		}
+		// One whose dial outlasted its caller has been idle without being used.
 		w := held.Value()
-		if trace := httptrace.ContextClientTrace(ctx); trace != nil {
-			trace.GotConn(httptrace.GotConnInfo{Conn: w.Conn})
+		idled := w.used || held.IdleDuration() > time.Second
+		if idled && !w.quiet() {
+			held.Destroy()
+			continue
 		}
-		body := &inlineBody{ctx: ctx, held: held, unwatch: context.AfterFunc(ctx, func() { _ = w.SetDeadline(epoch) })}
-		response, stale, err := w.exchange(request)
-		if err == nil && !stale {
-			body.source, body.keep, response.Body = response.Body, !response.Close, body
-			if body.source == http.NoBody {
-				body.release(body.keep)
-			}
-			return response, nil
+		response, dropped, err := (&trip{ctx: ctx, wire: w, held: held}).send(request)
+		if !dropped || !idled || request.Method != http.MethodGet || ctx.Err() != nil {
+			return response, err
 		}
-		if body.release(false); !stale || ctx.Err() != nil {
-			return nil, cmp.Or(ctx.Err(), err)
+		if response != nil {
+			_ = response.Body.Close()
 		}
-	}
-}
-
-// exchange also reports whether the server seems to have given the connection up while it was idle.
-func (w *wire) exchange(request *http.Request) (response *http.Response, stale bool, err error) {
-	reused := w.reused
-	w.reused, w.head.N = true, maxHeaderSize
-	if err := request.Write(w.out); err != nil {
-		return nil, false, err
-	}
-	if err = w.out.Flush(); err == nil {
-		runtime.Gosched() // in a busy process the reply is then there already, which saves a system call and a wait
-		_, err = w.in.Peek(1)
-	}
-	if err != nil {
-		return nil, reused, err
-	}
-	for response == nil || response.StatusCode/100 == 1 {
-		if response, err = http.ReadResponse(w.in, request); err != nil && w.head.N == 0 {
-			return nil, false, errHeaderSize
-		} else if err != nil {
-			return nil, false, err
+		if w, err = t.dial(ctx); err == nil {
+			response, _, err = (&trip{ctx: ctx, wire: w}).send(request)
 		}
+		return response, err
 	}
-	w.head.N = math.MaxInt64
-	return response, reused && response.Close && response.StatusCode == http.StatusRequestTimeout, nil
 }
 
 // reap closes the connections that have been idle for long, and comes back while any are open.
@@ -146,39 +94,58 @@ func (t *inline) reapLater() {
 	}
 }
 
-// inlineBody holds its connection until it is read to its end, or closed.
-type inlineBody struct {
-	source   io.Reader
-	ctx      context.Context
-	held     *puddle.Resource[*wire]
-	unwatch  func() bool
-	keep     bool
-	released atomic.Bool
+// trip is one request's use of a wire. It is the reply's body, and lasts until that is read to its end or closed.
+type trip struct {
+	ctx  context.Context
+	wire *wire
+	held *puddle.Resource[*wire] // nil if the wire is not the pool's
+
+	unwatch func() bool
+	body    io.Reader
+	keep    bool
+	over    atomic.Bool
 }
 
-func (b *inlineBody) Read(p []byte) (int, error) {
-	n, err := b.source.Read(p)
+func (t *trip) send(request *http.Request) (response *http.Response, dropped bool, err error) {
+	if trace := httptrace.ContextClientTrace(t.ctx); trace != nil && trace.GotConn != nil {
+		trace.GotConn(httptrace.GotConnInfo{Conn: t.wire.Conn})
+	}
+	t.unwatch = context.AfterFunc(t.ctx, func() { _ = t.wire.SetDeadline(epoch) })
+	if response, dropped, err = t.wire.exchange(request); err != nil {
+		t.end(false)
+		return nil, dropped, cmp.Or(t.ctx.Err(), err)
+	}
+	if t.body, t.keep, response.Body = response.Body, !response.Close, t; t.body == http.NoBody {
+		t.end(t.keep)
+	}
+	return response, dropped, nil
+}
+
+func (t *trip) Read(p []byte) (int, error) {
+	n, err := t.body.Read(p)
 	if err == io.EOF { //nolint:errorlint // only io.EOF itself is a clean end
-		b.release(b.keep)
+		t.end(t.keep)
 	} else if err != nil {
-		err = cmp.Or(b.ctx.Err(), err)
+		err = cmp.Or(t.ctx.Err(), err)
 	}
 	return n, err
 }
 
-func (b *inlineBody) Close() error {
-	b.release(false)
+func (t *trip) Close() error {
+	t.end(false)
 	return nil
 }
 
-func (b *inlineBody) release(keep bool) {
-	if b.released.Swap(true) {
+func (t *trip) end(keep bool) {
+	if t.over.Swap(true) {
 		return
 	}
-	// Bytes beyond the reply would pass for the next one.
-	if b.unwatch() && keep && b.held.Value().in.Buffered() == 0 {
-		b.held.Release()
-	} else {
-		b.held.Destroy()
+	switch intact := t.unwatch(); {
+	case t.held == nil:
+		_ = t.wire.Close()
+	case intact && keep:
+		t.held.Release()
+	default:
+		t.held.Destroy()
 	}
 }

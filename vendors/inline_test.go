@@ -5,6 +5,8 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"crypto/sha256"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -22,14 +24,26 @@ import (
 type script struct {
 	*Client
 	connections, requests atomic.Int32
+	last                  atomic.Pointer[net.Conn]
 }
 
 // scripted answers each request with what reply returns, and then hangs up if it says so.
 func scripted(t *testing.T, reply func(*http.Request) (text string, hangUp bool)) *script {
+	return scriptedOver(t, "http", reply)
+}
+
+func scriptedOver(t *testing.T, scheme string, reply func(*http.Request) (text string, hangUp bool)) *script {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	ok(t, err)
 	t.Cleanup(func() { listener.Close() })
-	s := &script{Client: clientOf(t, Settings{URL: "http://" + listener.Addr().String()}, keyed)}
+	settings := Settings{URL: scheme + "://" + listener.Addr().String()}
+	if scheme == "https" {
+		lender := httptest.NewTLSServer(nil)
+		lender.Close()
+		settings.Fingerprint = fmt.Sprintf("%x", sha256.Sum256(lender.Certificate().Raw))
+		listener = tls.NewListener(listener, lender.TLS)
+	}
+	s := &script{Client: clientOf(t, settings, keyed)}
 	talk := func(conn net.Conn) {
 		defer conn.Close()
 		defer context.AfterFunc(t.Context(), func() { conn.Close() })()
@@ -39,6 +53,7 @@ func scripted(t *testing.T, reply func(*http.Request) (text string, hangUp bool)
 				return
 			}
 			s.requests.Add(1)
+			s.last.Store(&conn)
 			text, hangUp := reply(request)
 			if io.WriteString(conn, text); hangUp {
 				return
@@ -115,7 +130,7 @@ func TestBrokenRepliesToReadsAreErrors(t *testing.T) {
 	}
 }
 
-func TestReadIsRepeatedOnlyOnceHoweverManyConnectionsAreIdle(t *testing.T) {
+func TestDroppedReadIsRepeatedOnceAndAWriteNever(t *testing.T) {
 	const idle = 20
 	for last, want := range map[string]string{"": "EOF", "HTTP/1.1 408 Timeout\r\nConnection: close\r\n\r\n": "408"} {
 		var arrived, reads sync.WaitGroup
@@ -134,7 +149,11 @@ func TestReadIsRepeatedOnlyOnceHoweverManyConnectionsAreIdle(t *testing.T) {
 		reads.Wait()
 		_, err := s.Do(t.Context(), Get("/last"))
 		fails(t, err, want)
-		same(t, "times sent", s.requests.Load()-idle, 2)
+		same(t, "times read", s.requests.Swap(0)-idle, 2)
+		_, err = s.Do(t.Context(), Post("/last"))
+		fails(t, err, want)
+		same(t, "times written", s.requests.Load(), 1)
+		same(t, "new connections", s.connections.Load()-idle, 1)
 	}
 }
 
@@ -171,10 +190,35 @@ func TestIdleConnectionIsClosed(t *testing.T) {
 	server.Start()
 	defer server.Close()
 	client := clientOf(t, Settings{URL: server.URL}, keyed)
-	client.senders.reads.GetClient().Transport.(*inline).idleTimeout = 20 * time.Millisecond
+	client.senders.pooled.GetClient().Transport.(*inline).idleTimeout = 20 * time.Millisecond
 	for range 2 {
 		_, err := client.Do(t.Context(), Get("/"))
 		fails(t, err, "404")
 		<-closed
+	}
+}
+
+func TestWhatArrivesWhileIdleIsNoReply(t *testing.T) {
+	for _, scheme := range []string{"http", "https"} {
+		for _, unasked := range []string{framed("", "surplus"), "HTTP/1.1 400 Bye\r\nConnection: close\r\n\r\n", ""} {
+			s := scriptedOver(t, scheme, func(r *http.Request) (string, bool) { return framed("", r.URL.Path), false })
+			pool := s.senders.pooled.GetClient().Transport.(*inline).pool
+			for i, request := range []Request{Get("/0"), Get("/1"), Get("/2"), Post("/3")} {
+				reply, err := s.Do(t.Context(), request)
+				ok(t, err)
+				same(t, "reply and connections", []any{string(reply.Body), s.connections.Load()}, []any{request.Path, max(i, 1)})
+				if i == 0 {
+					continue
+				}
+				if conn := *s.last.Load(); unasked == "" {
+					conn.Close()
+				} else {
+					io.WriteString(conn, unasked)
+				}
+				idle := pool.AcquireAllIdle()[0]
+				idle.Value().in.Peek(1) // waits until it has arrived
+				idle.ReleaseUnused()
+			}
+		}
 	}
 }

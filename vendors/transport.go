@@ -72,7 +72,7 @@ func (s Settings) tlsConfigs() (own, foreign *tls.Config, err error) {
 
 // senders are the ways to send a request.
 type senders struct {
-	reads, writes *resty.Client
+	pooled *resty.Client
 	// once and foreign use each connection for one request.
 	once, foreign *resty.Client
 }
@@ -83,17 +83,16 @@ func (s Settings) senders(base *url.URL) (senders, error) {
 		return senders{}, err
 	}
 	all := senders{
-		writes:  newResty(newTransport(own, s.RequestTimeout, true)),
+		pooled:  newResty(newTransport(own, s.RequestTimeout, true)),
 		once:    newResty(newTransport(own, s.RequestTimeout, false)),
 		foreign: newResty(newTransport(foreign, s.RequestTimeout, false)),
 	}
-	all.reads = all.writes
-	if proxy, err := http.ProxyFromEnvironment(&http.Request{URL: base}); proxy == nil && err == nil {
+	if proxy, err := http.ProxyFromEnvironment(&http.Request{URL: base}); canProbe && proxy == nil && err == nil {
 		direct, err := newInline(base, own, s.RequestTimeout)
 		if err != nil {
 			return senders{}, &ConfigError{"url", err}
 		}
-		all.reads = newResty(direct)
+		all.pooled = newResty(direct)
 	}
 	return all, nil
 }
