@@ -85,12 +85,15 @@ func (r *run) apply(t *turn) {
 	r.mu.Lock()
 	r.Run, r.node, r.task, r.fanout, r.dirty = t.Run, t.node, t.task, t.fanout, false
 	r.Version++
+	if len(t.Applied) > 0 {
+		r.obeyedIn = r.tenure.sweeps.Load()
+	}
 	r.mu.Unlock()
 	switch {
 	case t.Release:
 		r.drop()
 		if store.Ended(t.State) {
-			r.tenure.client.watcher.tell(store.Child{ID: t.ID, State: t.State, Step: t.Step, Error: t.Error, Data: t.Data})
+			r.tenure.client.watcher.tell(store.Child{ID: t.ID, State: t.State, Step: t.Step, Error: t.Error, Data: t.Data}, t.began)
 		}
 	case replan && r.node != nil && r.node.task != nil:
 		r.planPolls(t.now)

@@ -53,12 +53,13 @@ type turn struct {
 	task    *store.Task
 	fanout  store.Fanout
 	now     store.Instant
+	began   time.Duration // by uptime
 	// entered says that the run has begun a step, perhaps the same one again.
 	entered bool
 }
 
 func (r *run) begin() *turn {
-	t := &turn{program: r.program, node: r.node, task: r.task, fanout: r.fanout, now: r.tenure.now()}
+	t := &turn{program: r.program, node: r.node, task: r.task, fanout: r.fanout, now: r.tenure.now(), began: uptime()}
 	t.Run, t.Child = r.Run, r.depth > 0
 	if r.node != nil {
 		t.Account = r.node.account.Name

@@ -57,6 +57,7 @@ type run struct {
 	dirty     bool // it has news to write
 	listed    bool // in the committer's news
 	number    uint32
+	obeyedIn  uint32             // the sweep during which it last applied a command
 	timer     *time.Timer        // for its expiry
 	interrupt context.CancelFunc // of the call under way; nil again once it has been used
 }
@@ -202,14 +203,15 @@ func (k ticket) take() bool {
 	return true
 }
 
-// notify says that the run has commands. Urgent ones cut a call short.
+// notify says that the run has commands. Urgent ones cut a call short, unless
+// they may be old news: that call could be the very one that they asked for.
 func (r *run) notify(urgent bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	known := r.mail
 	r.mail = true
 	switch {
-	case r.activity == busy && urgent:
+	case r.activity == busy && urgent && r.obeyedIn != r.tenure.sweeps.Load():
 		r.cutShort()
 	case r.activity == waiting || r.activity == queued && !known:
 		r.dispatch()

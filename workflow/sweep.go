@@ -18,10 +18,10 @@ const (
 	reconcilePerRun   = 300 * time.Microsecond
 	tidyInterval      = 5 * time.Minute
 	// Each claim passes over the index entries of those before it, until a vacuum.
-	// So a backlog is claimed in steps that double for as long as they are quick.
-	claimSize  = 1000
-	mostHaste  = 4
-	quickClaim = 200 * time.Millisecond
+	// So a backlog is claimed in steps that double while they are quick, and halve when large states make them slow.
+	claimSize                   = 1000
+	smallestClaim, largestClaim = 15, 16_000
+	quickClaim                  = 200 * time.Millisecond
 	// A worker with more than its share leaves new runs to its peers for this long.
 	courtesy = time.Second
 	// Runs that were taken over first poll this far apart.
@@ -66,16 +66,18 @@ func (t *tenure) sweepLoop() {
 // findWork reports whether there may be more.
 func (t *tenure) findWork() bool {
 	began := uptime()
-	more := t.claim(t.own.Claim, 0, claimSize<<t.haste) != 0
+	more := t.claim(t.own.Claim, 0, t.claimLimit) != 0
 	switch took := uptime() - began; {
-	case !more || took > 2*quickClaim:
-		t.haste = max(0, t.haste-1)
+	case took > 4*quickClaim:
+		t.claimLimit = max(t.claimLimit/2, smallestClaim)
+	case !more:
+		t.claimLimit = min(t.claimLimit, claimSize)
 	case took < quickClaim:
-		t.haste = min(t.haste+1, mostHaste)
+		t.claimLimit = min(t.claimLimit*2, largestClaim)
 	}
 	// Reading the mail takes as long as there are commands, so it is not done for each batch of them.
 	if t.commandedAfter != 0 || t.readMail() {
-		t.commandedAfter = t.claim(t.own.ClaimCommanded, t.commandedAfter, claimSize)
+		t.commandedAfter = t.claim(t.own.ClaimCommanded, t.commandedAfter, min(t.claimLimit, claimSize))
 	}
 	return more || t.commandedAfter != 0
 }
@@ -131,6 +133,7 @@ func (t *tenure) claim(take func(context.Context, store.Claim) ([]*store.Held, e
 // readMail reports whether a run that nobody holds may have a command.
 func (t *tenure) readMail() bool {
 	asked := t.now()
+	t.sweeps.Add(1)
 	mail, err := t.own.Sweep(t.open, t.id)
 	if err != nil {
 		t.warn("cannot read commands", err)
@@ -156,7 +159,7 @@ func (t *tenure) readMail() bool {
 func (t *tenure) reconcile() {
 	ids, err := t.own.Holdings(t.open, t.id)
 	ids = slices.DeleteFunc(ids, func(id int64) bool { return t.find(id) != nil })
-	for chunk := range slices.Chunk(ids, claimSize) {
+	for chunk := range slices.Chunk(ids, t.claimLimit) {
 		var runs []*store.Held
 		if runs, err = t.own.Load(t.open, t.id, chunk); err != nil {
 			break

@@ -43,9 +43,10 @@ type tenure struct {
 	control, commands *lane
 	// astray says that the database may list runs as ours that we do not have.
 	astray atomic.Bool
+	sweeps atomic.Uint32 // how often it has begun to read the mail
 	// commandedAfter is how far the sweep has come through a long list of commands.
 	commandedAfter int64
-	haste          int    // how often the size of its claims has doubled
+	claimLimit     int
 	jumps          *jumps // nil outside package workflowtest
 
 	mu         sync.Mutex
@@ -63,7 +64,7 @@ func (w *Worker) join(ctx context.Context, own *store.Store) (*tenure, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &tenure{Worker: w, id: id, store: w.client.store, own: own, runs: map[int64]*run{}, quietUntil: map[string]time.Duration{}}
+	t := &tenure{Worker: w, id: id, claimLimit: claimSize, store: w.client.store, own: own, runs: map[int64]*run{}, quietUntil: map[string]time.Duration{}}
 	t.alive, t.kill = context.WithCancel(w.aborted)
 	t.open, t.shut = context.WithCancel(t.alive)
 	t.lease.renew(asked, w.config.Lease)

@@ -88,7 +88,10 @@ type watcher struct {
 	running bool
 }
 
-type waiter struct{ verdicts chan store.Child }
+type waiter struct {
+	verdicts chan store.Child
+	since    time.Duration // by uptime
+}
 
 func (w *watcher) init(s *store.Store, heldHere func(id int64) bool) {
 	w.store, w.heldHere, w.kick, w.waiters = s, heldHere, make(chan struct{}, 1), map[int64][]*waiter{}
@@ -101,7 +104,7 @@ func (w *watcher) close() {
 }
 
 func (w *watcher) await(ctx context.Context, ids []int64) ([]store.Child, error) {
-	me := &waiter{make(chan store.Child, len(ids))}
+	me := &waiter{make(chan store.Child, len(ids)), uptime()}
 	w.mu.Lock()
 	for _, id := range ids {
 		w.waiters[id] = append(w.waiters[id], me)
@@ -138,14 +141,23 @@ func (w *watcher) forget(me *waiter, ids []int64) {
 	}
 }
 
-// tell passes on a verdict. A worker in this process calls it too, as it writes one.
-func (w *watcher) tell(run store.Child) {
+// tell passes on a verdict that held at some time after asked. A worker in this process calls it
+// too, as it writes one. Those who came later may know of a retry, so they get an answer of their own.
+func (w *watcher) tell(run store.Child, asked time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, waiter := range w.waiters[run.ID] {
-		waiter.verdicts <- run
+	later := slices.DeleteFunc(w.waiters[run.ID], func(waiter *waiter) bool {
+		if waiter.since <= asked {
+			waiter.verdicts <- run
+		}
+		return waiter.since <= asked
+	})
+	if len(later) == 0 {
+		delete(w.waiters, run.ID)
+		return
 	}
-	delete(w.waiters, run.ID)
+	w.waiters[run.ID], w.fresh = later, append(w.fresh, run.ID)
+	signal(w.kick)
 }
 
 func (w *watcher) watch() {
@@ -164,16 +176,16 @@ func (w *watcher) watch() {
 		if !more {
 			return
 		}
-		began := time.Now()
+		began := uptime()
 		for chunk := range slices.Chunk(slices.DeleteFunc(ids, w.heldHere), watchChunk) {
 			runs, _ := w.store.Verdicts(w.ctx, chunk) // asked again on the next tick
 			for _, run := range runs {
-				w.tell(run)
+				w.tell(run, began)
 			}
 		}
 		if all {
 			// However many runs are awaited, this takes a small share of the database's time.
-			tick.Reset(min(max(watchInterval, 30*time.Since(began)), 10*time.Second))
+			tick.Reset(min(max(watchInterval, 30*(uptime()-began)), 10*time.Second))
 		}
 	}
 }
