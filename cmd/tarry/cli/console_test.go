@@ -39,17 +39,21 @@ func TestConsolePrintsTheURLThatSignsIn(t *testing.T) {
 	}
 	jar, _ := cookiejar.New(nil)
 	client := &http.Client{Jar: jar, Transport: &http.Transport{DisableKeepAlives: true}}
+	base := ""
 	for _, step := range []struct {
 		method, path string
 		want         int
 	}{{"GET", "/runs", 401}, {"GET", address.RequestURI(), 200}, {"GET", "/runs", 200}, {"POST", "/runs/1/cancel", 403}} {
-		request, _ := http.NewRequestWithContext(ctx, step.method, "http://"+address.Host+step.path, nil)
+		request, _ := http.NewRequestWithContext(ctx, step.method, "http://"+address.Host+base+step.path, nil)
 		reply, err := client.Do(request)
 		if err != nil {
 			t.Fatal(err)
 		}
 		if reply.Body.Close(); reply.StatusCode != step.want {
 			t.Errorf("%s %s: status %d, want %d", step.method, step.path, reply.StatusCode, step.want)
+		}
+		if step.path == address.RequestURI() {
+			base = strings.TrimSuffix(reply.Request.URL.Path, "/")
 		}
 	}
 	stop()

@@ -4,6 +4,8 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -45,6 +47,8 @@ func TestInChromium(t *testing.T) {
 		"creates, edits and pauses a schedule": manageSchedule,
 		"follows progress by keyboard":         followProgress,
 		"fits a phone in light and dark":       tourEveryPage,
+		"keeps its cookie from other ports":    visitNeighbour,
+		"shows refusals and errors":            tourTroubles,
 	} {
 		t.Run(name, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(tab, 5*patience)
@@ -61,7 +65,7 @@ func TestInChromium(t *testing.T) {
 				}
 			})
 			b := &browser{rigAt(t, pgtest.URL(t), console.Config{}), ctx}
-			b.do(chromedp.Navigate(b.url + "/?token=" + token))
+			b.do(chromedp.Navigate(b.origin + "/?token=" + token))
 			b.until(`location.search === "" && document.cookie === ""`)
 			play(b)
 			b.do(chromedp.EmulateReset(), chromedp.Navigate("about:blank"))
@@ -126,7 +130,7 @@ func repairStuckRun(b *browser) {
 
 func manageSchedule(b *browser) {
 	b.serve()
-	b.click(`nav [href="/schedules"]`)
+	b.click(`nav [href$="/schedules"]`)
 	b.click("#new")
 	b.fill("name", "nightly")
 	b.fill("workflow", "scan:acme")
@@ -170,7 +174,7 @@ func followProgress(b *browser) {
 	b.sees("#live", "newer.example.com")
 	b.until(fmt.Sprintf(`document.activeElement.innerText === "#%d"`, id)) // the focus has stayed on its row
 	b.follow(chromedp.KeyEvent(kb.Enter))
-	b.until(fmt.Sprintf(`location.pathname === %q`, page))
+	b.until(fmt.Sprintf(`location.pathname === %q`, b.base()+page))
 	b.do(chromedp.KeyEvent(kb.Tab))
 	b.until(`document.activeElement.className === "skip"`)
 }
@@ -204,6 +208,43 @@ func tourEveryPage(b *browser) {
 		"adopt": blocked + "/adopt", "retry": blocked + "/retry", "schedules": "/schedules", "schedule": "/schedule?name=nightly",
 		"edit": "/schedule/edit?name=nightly", "delete": "/schedule/delete?name=nightly",
 	})
+}
+
+func visitNeighbour(b *browser) {
+	neighbour := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		http.SetCookie(w, &http.Cookie{Name: "anywhere", Value: "1", Path: "/", HttpOnly: true})
+		fmt.Fprintf(w, "cookies [%s] referrer [%s]", r.Header.Get("Cookie"), r.Referer())
+	}))
+	defer neighbour.Close()
+	b.follow(chromedp.Evaluate[chromedp.Void](fmt.Sprintf(`void (location.href = %q)`, neighbour.URL+"/runs")))
+	b.sees("body", "cookies [] referrer []")
+
+	// A cookie that is not confined to a path does reach another port.
+	echo := httptest.NewServer(neighbour.Config.Handler)
+	defer echo.Close()
+	b.do(chromedp.Navigate(echo.URL))
+	b.sees("body", "cookies [anywhere=1]")
+	b.do(chromedp.Navigate(b.url + "/runs"))
+	b.sees("h1", "Runs")
+}
+
+func tourTroubles(b *browser) {
+	_, page := b.scan("a.example.com", workflow.Queued)
+	visit := func(name, url, text string) {
+		b.do(chromedp.Navigate(url))
+		b.sees("main", text)
+		b.look(name)
+	}
+	visit("signed-out", b.origin, "Sign in")
+	visit("bad-filter", b.url+"/runs?label=team", "name=value")
+	visit("notice", b.url+page+"?done=repair", "The request is stored")
+	b.do(chromedp.Navigate(b.url + page + "/extend"))
+	b.fill("by", "soon")
+	b.click("#confirm")
+	b.sees(".problem", "must be a duration")
+	b.look("refused")
+	b.client.Close()
+	visit("no-database", b.url+"/runs", "Check that the database is up")
 }
 
 // look checks the open page on a desktop in light, and on a phone in the dark.

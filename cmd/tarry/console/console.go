@@ -33,7 +33,8 @@ type Config struct {
 	// runs' history, or false to turn the request away.
 	User func(r *http.Request) (name string, ok bool)
 	// Token takes the place of a login: any page opened with "?token=" and this
-	// value signs the browser in.
+	// value signs the browser in. The pages then lie below a secret path within
+	// Path, so that browsers send the cookie to no other server on the host.
 	Token string
 	// Hosts lists the names that the console is reached by, without ports.
 	// "localhost" and IP addresses need no entry. Any other name is refused,
@@ -52,6 +53,8 @@ type Config struct {
 
 type console struct {
 	Config
+	// base is the prefix of every page. With a Token, only those who have signed in may learn it.
+	base   string
 	client *workflow.Client
 	pages  map[string]*template.Template
 
@@ -75,7 +78,7 @@ func New(client *workflow.Client, config Config) (http.Handler, error) {
 	if config.Logger == nil {
 		config.Logger = zap.NewNop()
 	}
-	c := &console{Config: config, client: client}
+	c := &console{Config: config, client: client, base: config.Path + secretPath(config.Token)}
 	c.pages = c.parsePages()
 	return c.guard(c.routes()), nil
 }
@@ -103,7 +106,7 @@ func (c *console) routes() http.Handler {
 	type serve func(http.ResponseWriter, *http.Request) error
 	mux := http.NewServeMux()
 	route := func(method, path string, serve serve) {
-		mux.HandleFunc(method+c.Path+path, func(w http.ResponseWriter, r *http.Request) {
+		mux.HandleFunc(method+c.base+path, func(w http.ResponseWriter, r *http.Request) {
 			if err := serve(w, r); err != nil {
 				c.fail(w, r, err)
 			}

@@ -97,7 +97,8 @@ func (c *console) knowsHost(header string) bool {
 }
 
 var errSignedOut = refuse(http.StatusUnauthorized,
-	"Open the address that the console printed when it started. It ends in ?token=… and signs this browser in.")
+	"Open the address that the console printed when it started. It ends in ?token=… and signs this browser in. "+
+		"After a restart, only the newest address works.")
 
 // identify returns who sent a request. The bearer of the token has no name, and
 // acts as the user who started the process.
@@ -110,6 +111,9 @@ func (c *console) identify(r *http.Request) (actor string, err error) {
 		return name, nil
 	}
 	want := c.cookie()
+	if !below(r.URL.Path, c.base) {
+		return "", errSignedOut
+	}
 	for _, got := range r.CookiesNamed(want.Name) {
 		if hmac.Equal([]byte(got.Value), []byte(want.Value)) {
 			return "", nil
@@ -122,24 +126,44 @@ func (c *console) identify(r *http.Request) (actor string, err error) {
 // has the token in its address, from where it would travel on as a referrer.
 func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
+	// Cleaning keeps "//other.example" from being read as a host.
+	to := url.URL{Path: path.Clean("/" + r.URL.Path)}
 	if hmac.Equal([]byte(digest(query.Get("token"), "session")), []byte(c.cookie().Value)) {
 		cookie := c.cookie()
 		cookie.Secure = r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https"
 		http.SetCookie(w, cookie)
+		if !below(to.Path, c.base) {
+			to.Path = c.base + "/" + strings.TrimPrefix(strings.TrimPrefix(to.Path, c.Path), "/")
+		}
 	}
 	query.Del("token")
-	// Cleaning keeps "//other.example" from being read as a host.
-	to := url.URL{Path: path.Clean("/" + r.URL.Path), RawQuery: query.Encode()}
+	to.RawQuery = query.Encode()
 	w.Header().Set("Referrer-Policy", "no-referrer")
 	http.Redirect(w, r, to.String(), http.StatusSeeOther)
 }
 
-// cookie is named after the token, as consoles on one host share a cookie jar whatever their ports.
+// secretPath returns the path to which a token's cookie is confined, or nothing
+// without a token. Browsers send a host's cookies to all its ports, but only
+// with requests below the cookie's path, which no other server can guess.
+func secretPath(token string) string {
+	if token == "" {
+		return ""
+	}
+	return "/" + digest(token, "path")[:24]
+}
+
+// below reports whether a path is the prefix or lies within it, in a time that tells nothing of the prefix.
+func below(name, prefix string) bool {
+	name, prefix = name+"/", prefix+"/"
+	return len(name) >= len(prefix) && hmac.Equal([]byte(name[:len(prefix)]), []byte(prefix))
+}
+
+// cookie returns the one that signs a browser in.
 func (c *console) cookie() *http.Cookie {
 	return &http.Cookie{
 		Name:     "tarry_" + digest(c.Token, "name")[:8],
 		Value:    digest(c.Token, "session"),
-		Path:     path.Clean("/" + c.Path),
+		Path:     c.base,
 		HttpOnly: true,
 		SameSite: http.SameSiteLaxMode,
 	}

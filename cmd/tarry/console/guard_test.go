@@ -2,6 +2,7 @@ package console_test
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"net/http"
 	"net/url"
@@ -45,22 +46,22 @@ func TestNothingIsServedWithoutTheToken(t *testing.T) {
 	forged := r.request("GET", "/runs", nil)
 	forged.AddCookie(&http.Cookie{Name: cookie.Name, Value: strings.Repeat("0", len(cookie.Value))})
 	r.send(r.stranger(), forged).is(401)
-	r.send(r.stranger(), r.request("GET", "/assets/console.css", nil)).is(200)
-	r.send(r.stranger(), r.request("GET", "/assets/..%2fpages%2flayout.html", nil)).is(401)
+	r.send(r.stranger(), r.atRoot().request("GET", "/assets/console.css", nil)).is(200)
+	r.send(r.stranger(), r.atRoot().request("GET", "/assets/..%2fpages%2flayout.html", nil)).is(401)
 	r.reaches(id, workflow.Queued)
 }
 
 func TestTheTokenBecomesACookieAndGoesNoFurther(t *testing.T) {
 	core, logs := observer.New(zap.DebugLevel)
 	r := newRig(t, console.Config{Logger: zap.New(core)})
-	p := r.send(r.stranger(), r.request("GET", "/runs?state=failed&token="+token, nil)).is(303)
-	if to := p.Header.Get("Location"); to != "/runs?state=failed" || p.Header.Get("Referrer-Policy") != "no-referrer" {
+	p := r.send(r.stranger(), r.atRoot().request("GET", "/runs?state=failed&token="+token, nil)).is(303)
+	if to := p.Header.Get("Location"); to != r.base()+"/runs?state=failed" || p.Header.Get("Referrer-Policy") != "no-referrer" {
 		t.Errorf("sent to %q with %v", to, p.Header)
 	}
 	if c := p.Cookies()[0]; !c.HttpOnly || c.SameSite != http.SameSiteLaxMode || strings.Contains(c.String()+p.body, token) {
 		t.Errorf("the cookie is %s", c)
 	}
-	if to := r.send(r.stranger(), r.request("GET", "//other.example/?token="+token, nil)).Header.Get("Location"); to != "/other.example" {
+	if to := r.send(r.stranger(), r.atRoot().request("GET", "//other.example/?token=wrong", nil)).Header.Get("Location"); to != "/other.example" {
 		t.Errorf("a path that looks like a host leads to %q", to)
 	}
 
@@ -71,8 +72,23 @@ func TestTheTokenBecomesACookieAndGoesNoFurther(t *testing.T) {
 	}
 	for _, line := range logs.All() {
 		for _, field := range line.Context {
-			if strings.Contains(field.String, token) {
-				t.Errorf("the log has the token in %s", field.Key)
+			if strings.Contains(field.String, token) || strings.Contains(field.String, r.base()) {
+				t.Errorf("the log has the token or the secret path in %s", field.Key)
+			}
+		}
+	}
+}
+
+func TestTheSecretPathIsToldToNoStranger(t *testing.T) {
+	r := newRig(t, console.Config{Path: "/ops"})
+	secret := strings.TrimPrefix(r.base(), "/ops/")
+	if len(secret) != 24 {
+		t.Fatalf("the pages are at %s", r.base())
+	}
+	for _, path := range []string{"/", "/ops", "/ops/runs", "/ops/?token=wrong", "/ops/assets/none", "/ops/assets/console.js", "/ops/?x=%00"} {
+		for _, method := range []string{"GET", "POST"} {
+			if p := r.send(r.stranger(), r.atRoot().request(method, path, nil)); strings.Contains(fmt.Sprint(p.Header, p.body), secret) {
+				t.Errorf("%s %s gives the path away", method, path)
 			}
 		}
 	}
@@ -107,7 +123,7 @@ func TestOtherSitesChangeNothing(t *testing.T) {
 	r.reaches(id, workflow.Queued)
 
 	request := r.request("POST", page+"/cancel", nil)
-	request.Header.Set("Origin", r.url)
+	request.Header.Set("Origin", r.origin)
 	r.send(r.http, request).is(200)
 	r.reaches(id, workflow.Cancelled)
 }

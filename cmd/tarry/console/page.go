@@ -2,6 +2,7 @@ package console
 
 import (
 	"bytes"
+	"cmp"
 	"embed"
 	"errors"
 	"html/template"
@@ -24,7 +25,8 @@ var files embed.FS
 // parsePages joins each page with the layout and the parts that pages share.
 func (c *console) parsePages() map[string]*template.Template {
 	shared := template.Must(template.New("layout.html").Funcs(formats).Funcs(template.FuncMap{
-		"base":     func() string { return c.Path },
+		"base":     func() string { return c.base },
+		"assets":   func() string { return c.Path + "/assets" },
 		"writable": func() bool { return !c.ReadOnly },
 	}).ParseFS(files, "pages/layout.html", "pages/parts.html"))
 	names, _ := fs.Glob(files, "pages/*.html") // the pattern is well formed
@@ -59,6 +61,8 @@ type frame struct {
 	Live bool
 	// Notice says what the last request did, and Problem why it did nothing.
 	Notice, Problem string
+	// SignedOut leaves out every link, as links hold the secret path.
+	SignedOut bool
 
 	status int
 }
@@ -101,13 +105,18 @@ var notices = map[string]string{
 func (c *console) done(w http.ResponseWriter, r *http.Request, to, notice string) error {
 	actor, _ := c.identify(r) // the guard has let it in
 	c.Logger.Info("console made a change",
-		zap.String("path", r.URL.EscapedPath()), zap.String("name", r.URL.Query().Get("name")), zap.String("user", actor))
-	target, err := url.Parse(c.Path + to)
+		c.pathField(r), zap.String("name", r.URL.Query().Get("name")), zap.String("user", actor))
+	target, err := url.Parse(c.base + to)
 	if err != nil {
 		return err
 	}
 	http.Redirect(w, r, target.EscapedPath()+withQuery(target.Query(), "done", notice), http.StatusSeeOther)
 	return nil
+}
+
+// pathField names a request's page for the log, without the secret path.
+func (c *console) pathField(r *http.Request) zap.Field {
+	return zap.String("path", c.Path+strings.TrimPrefix(r.URL.EscapedPath(), c.base))
 }
 
 // withQuery returns a link to the same page with one parameter changed, or dropped if the value is empty.
@@ -139,6 +148,18 @@ func refuse(status int, text string) error { return &refusal{status, text} }
 type errorPage struct {
 	frame
 	Text string
+	// Fault says that Text is an error from below, and no advice to the reader.
+	Fault bool
+}
+
+var errorTitles = map[int]string{
+	http.StatusBadRequest:            "This request cannot be read",
+	http.StatusUnauthorized:          "Sign in",
+	http.StatusForbidden:             "Not allowed",
+	http.StatusNotFound:              "Not found",
+	http.StatusConflict:              "Things have moved on",
+	http.StatusRequestEntityTooLarge: "Too large",
+	http.StatusInternalServerError:   "This page could not be loaded",
 }
 
 func (c *console) fail(w http.ResponseWriter, r *http.Request, err error) {
@@ -153,11 +174,11 @@ func (c *console) fail(w http.ResponseWriter, r *http.Request, err error) {
 		p.status = http.StatusNotFound
 	default:
 		p.status = http.StatusInternalServerError
-		c.Logger.Error("console page failed", zap.String("path", r.URL.EscapedPath()), zap.Error(err))
+		c.Logger.Error("console page failed", c.pathField(r), zap.Error(err))
 	}
-	if p.Title = http.StatusText(p.status); p.status == http.StatusUnauthorized {
-		p.Title = "Sign in"
-	}
+	p.Title = cmp.Or(errorTitles[p.status], http.StatusText(p.status))
+	_, stranger := c.identify(r)
+	p.SignedOut, p.Fault = stranger != nil, p.status == http.StatusInternalServerError
 	if c.show(w, r, "error", p) != nil {
 		http.Error(w, p.Text, p.status)
 	}

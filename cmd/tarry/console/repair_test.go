@@ -2,6 +2,7 @@ package console_test
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -23,7 +24,7 @@ func (r *rig) open(path string, phrases ...string) (submit func(fields ...string
 // advised returns where the first recommended repair on a page leads.
 func (r *rig) advised(path string) string {
 	r.Helper()
-	return r.get(path).is(200).matches(`class="button primary row-link" href="([^"]+)"`)[0]
+	return strings.TrimPrefix(r.get(path).is(200).matches(`class="button primary row-link" href="([^"]+)"`)[0], r.base())
 }
 
 func TestASecondScanNeedsAnExplicitYes(t *testing.T) {

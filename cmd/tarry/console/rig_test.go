@@ -99,8 +99,8 @@ type rig struct {
 	scanner *scanner
 	vendor  *vendors.Vendor
 	http    *http.Client
-	// url has no final slash.
-	url string
+	// origin is the server, and url where its pages are. Neither has a final slash.
+	origin, url string
 }
 
 func newRig(t *testing.T, config console.Config) *rig {
@@ -135,8 +135,18 @@ func rigAt(t testing.TB, databaseURL string, config console.Config) *rig {
 	server.Start()
 	jar, _ := cookiejar.New(nil)
 	r.url, r.http = origin+config.Path, &http.Client{Jar: jar, Transport: server.Client().Transport}
-	r.get("/?token=" + config.Token)
+	r.origin, r.url = origin, origin+strings.TrimSuffix(r.get("/?token="+config.Token).Request.URL.Path, "/")
 	return r
+}
+
+// base is the path of the pages.
+func (r *rig) base() string { return strings.TrimPrefix(r.url, r.origin) }
+
+// atRoot is the rig as someone sees it who knows only the server.
+func (r *rig) atRoot() *rig {
+	root := *r
+	root.url = r.origin
+	return &root
 }
 
 func (r *rig) ok(err error) {
@@ -155,7 +165,8 @@ func (r *rig) serve() *rig {
 	r.Cleanup(group.Wait)
 	r.eventually("the worker has joined", func() bool {
 		names, _ := r.client.Workflows(r.ctx)
-		return len(names) > 0
+		limits, _ := r.client.Limits(r.ctx)
+		return len(names) == len(r.vendor.Workflows()) && len(limits) > 0
 	})
 	return r
 }

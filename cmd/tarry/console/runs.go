@@ -36,7 +36,7 @@ func (c *console) runs(w http.ResponseWriter, r *http.Request) error {
 	if id := strings.TrimPrefix(strings.TrimSpace(query.Get("id")), "#"); id != "" {
 		n, err := parseRunID(id)
 		if err == nil {
-			http.Redirect(w, r, c.Path+runPath(n), http.StatusSeeOther)
+			http.Redirect(w, r, c.base+runPath(n), http.StatusSeeOther)
 		}
 		return err
 	}

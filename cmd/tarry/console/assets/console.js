@@ -119,4 +119,4 @@ if (address.searchParams.has("done")) {
 }
 if ($("#live-toggle")) keepLive($("#live-toggle"));
 if ($("#schedule-form")) previewWhileTyping($("#schedule-form"));
-listenForShortcuts();
+if ($("nav")) listenForShortcuts();
