@@ -92,7 +92,7 @@ func (c *console) show(w http.ResponseWriter, r *http.Request, name string, data
 
 // notices are picked by a word in the address, so that a link cannot put its own text on a page.
 var notices = map[string]string{
-	"repair":  "The request is stored. A worker applies it within about a second.",
+	"repair":  "The request is stored. It takes effect as soon as a worker picks it up.",
 	"created": "The schedule is created.",
 	"saved":   "The schedule is saved.",
 	"pause":   "Paused.",

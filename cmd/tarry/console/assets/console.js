@@ -86,8 +86,9 @@ function previewWhileTyping(form) {
       const body = new URLSearchParams(new FormData(form));
       body.set("preview", "1");
       body.delete("input");
-      const { page } = await load(form.action, { method: "POST", body });
-      const fresh = page.querySelector("#preview");
+      // Saving the form cuts this request short.
+      const { page } = await load(form.action, { method: "POST", body }).catch(() => ({}));
+      const fresh = page?.querySelector("#preview");
       if (fresh && mine === latest) morph($("#preview"), fresh);
     }, 250);
   });
