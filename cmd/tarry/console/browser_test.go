@@ -148,6 +148,7 @@ func manageSchedule(b *browser) {
 
 	b.click("#edit")
 	b.do(chromedp.Click(chromedp.CSS("[value=every]")))
+	b.until(`document.querySelector("main [name=every]").checkVisibility()`)
 	b.fill("every", "6h")
 	b.sees("#preview", "in 5h59m")
 	b.click("#save")
@@ -166,8 +167,9 @@ func manageSchedule(b *browser) {
 func followProgress(b *browser) {
 	id, page := b.serve().scan("hang.example.com", workflow.Running)
 	b.follow(chromedp.KeyEvent("gr"))
-	b.do(chromedp.KeyEvent("j"))
 	b.sees("#live", "40%")
+	b.do(chromedp.KeyEvent("j"))
+	b.until(`document.activeElement.matches(".row-link")`)
 	b.scanner.progress.Store(75)
 	b.scan("newer.example.com", workflow.Succeeded)
 	b.sees("#live", "75%")

@@ -131,7 +131,7 @@ func TestOverviewShowsAndPausesAVendor(t *testing.T) {
 	r.scan("a.example.com", workflow.Succeeded)
 	r.scan("broken.example.com", workflow.Failed)
 	r.scan("hang.example.com", workflow.Running)
-	r.get("/").is(200, "0 queued 1 running 0 blocked 1 succeeded 1 failed", "2 in all", "acme 1 of 10", "worker-one", "Nothing is stuck")
+	r.shows("/", "0 queued 1 running 0 blocked 1 succeeded 1 failed", "2 in all", "acme 1 of 10", "worker-one", "Nothing is stuck")
 	r.get("/vendor/pause?name=acme").is(200, "Pause acme?")
 	r.get("/").is(200, "allowed")
 	r.post("/vendor/pause?name=acme").is(200, "paused by ann", "account acme is paused")

@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -226,6 +227,18 @@ func (r *rig) get(path string) reply {
 	return r.send(r.http, r.request("GET", path, nil))
 }
 
+// shows is for a page that waits on the worker: it reloads until the page is as [reply.is] wants.
+func (r *rig) shows(path string, phrases ...string) {
+	r.Helper()
+	var p reply
+	for end := time.Now().Add(patience); time.Now().Before(end); time.Sleep(20 * time.Millisecond) {
+		if p = r.get(path).is(200); !slices.ContainsFunc(phrases, p.fails) {
+			break
+		}
+	}
+	p.is(200, phrases...)
+}
+
 // post sends a form of names and values.
 func (r *rig) post(path string, fields ...string) reply {
 	r.Helper()
@@ -248,11 +261,16 @@ func (p reply) is(status int, phrases ...string) reply {
 		p.t.Fatalf("%s %s: status %d, want %d: %s", p.Request.Method, p.Request.URL, p.StatusCode, status, p.text())
 	}
 	for _, phrase := range phrases {
-		if rest, lacks := strings.CutPrefix(phrase, "!"); strings.Contains(p.text(), rest) == lacks {
+		if p.fails(phrase) {
 			p.t.Errorf("%s: want %q in: %s", p.Request.URL, phrase, p.text())
 		}
 	}
 	return p
+}
+
+func (p reply) fails(phrase string) bool {
+	rest, lacks := strings.CutPrefix(phrase, "!")
+	return strings.Contains(p.text(), rest) == lacks
 }
 
 // matches returns the first group of each match in the page's HTML.

@@ -75,7 +75,7 @@ func TestRunResumeAndDeleteASchedule(t *testing.T) {
 	r.get("/runs/1").is(200, "Schedule a")
 	r.scanner.progress.Store(100)
 	r.reaches(1, workflow.Succeeded)
-	r.get("/schedules").is(200, "succeeded")
+	r.shows("/schedules", "succeeded")
 
 	r.post("/schedule/pause?name=a").is(200, "ann paused it")
 	r.get("/schedules?state=active").is(200, "No schedule matches")
