@@ -160,9 +160,12 @@ func (l *listing) run(ctx context.Context, notes *screen.Screen) error {
 	if err != nil {
 		return err
 	}
-	stillThere := map[string]bool{}
+	stillThere, hosts := map[string]bool{}, map[string]bool{}
 	l.missing, err = eachFinding(ctx, l.client, l.ids, func(found vendors.Finding) error {
 		row := findings.Row{Finding: found}
+		if earlier != nil && found.Host != "" {
+			hosts[strings.ToLower(found.Host)] = true
+		}
 		switch was, known := earlier[found.ID]; {
 		case known && !worse(found.Severity, was):
 			stillThere[found.ID] = true
@@ -183,16 +186,34 @@ func (l *listing) run(ctx context.Context, notes *screen.Screen) error {
 		// What was not scanned cannot be called gone.
 		return l.out.Close(describeMissing(l.missing))
 	case len(stillThere) < len(earlier):
-		if _, err := eachFinding(ctx, l.client, l.earlierRuns, func(found vendors.Finding) error {
-			if stillThere[found.ID] {
-				return nil
-			}
-			return l.add(findings.Row{Change: findings.Gone, Finding: found})
-		}); err != nil {
+		if err := l.addGone(ctx, notes, stillThere, hosts); err != nil {
 			return err
 		}
 	}
 	return l.out.Close("")
+}
+
+// addGone lists the earlier findings that are not still there, if their target was scanned again or their host seen.
+func (l *listing) addGone(ctx context.Context, notes *screen.Screen, stillThere, hosts map[string]bool) error {
+	left, err := unscanned(ctx, l.client, l.earlierRuns, l.ids)
+	if err != nil {
+		return err
+	}
+	var unknown int64
+	_, err = eachFinding(ctx, l.client, l.earlierRuns, func(found vendors.Finding) error {
+		switch {
+		case stillThere[found.ID] || !l.picks(found):
+		case left[found.RunID] && !hosts[strings.ToLower(found.Host)]:
+			unknown++
+		default:
+			return l.add(findings.Row{Change: findings.Gone, Finding: found})
+		}
+		return nil
+	})
+	if unknown > 0 {
+		notes.Linef("Not called gone: %s of targets that were not scanned again.", screen.Count(unknown, "finding"))
+	}
+	return err
 }
 
 // worse reports whether a severity has risen. As unknown may be as grave as any, a change to or from it counts.
