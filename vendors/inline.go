@@ -18,8 +18,8 @@ import (
 )
 
 // inline sends requests to one origin from the caller's goroutine. An
-// [http.Transport] passes each through two more, which is a third of what a
-// small request costs. Like it, inline sends a GET again if a connection that
+// [http.Transport] passes each through two more, which adds a third to what a
+// poll costs the worker. Like it, inline sends a GET again if a connection that
 // had been idle is dropped under it, but only once, and nothing else.
 type inline struct {
 	dial        func(context.Context) (*wire, error)

@@ -33,7 +33,7 @@ type Request struct {
 	// Timeout replaces the request timeout, for a call that is known to be slow.
 	Timeout time.Duration
 	// Once is for a GET that changes something: it gets a new connection, so
-	// that net/http never sends it again by itself.
+	// that it is never sent again.
 	Once bool
 	// Anonymous leaves out all credentials.
 	Anonymous bool
