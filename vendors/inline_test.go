@@ -222,3 +222,9 @@ func TestWhatArrivesWhileIdleIsNoReply(t *testing.T) {
 		}
 	}
 }
+
+func TestRefusalOfAnUnreadBodyIsHeard(t *testing.T) {
+	client := serve(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusRequestEntityTooLarge) })
+	_, err := client.Do(t.Context(), Request{Method: http.MethodPost, Path: "/scans", Body: make([]byte, 32<<20)})
+	same(t, "status", StatusCode(err), http.StatusRequestEntityTooLarge)
+}

@@ -2,6 +2,7 @@ package vendors
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -13,6 +14,8 @@ import (
 	"runtime"
 	"time"
 )
+
+const earlyReplyWait = 200 * time.Millisecond
 
 var errHeaderSize = errors.New("the reply's headers are over the limit of 1 MiB")
 
@@ -64,12 +67,13 @@ func (w *wire) exchange(request *http.Request) (response *http.Response, dropped
 	if err = request.Write(w.out); err == nil {
 		err = w.out.Flush()
 	}
-	if err == nil {
-		runtime.Gosched() // in a busy process the reply is then there already, which saves a system call and a wait
-		_, err = w.in.Peek(1)
+	unsent := err
+	if unsent != nil { // a server may refuse a large body, and hang up, before it has read it
+		_ = w.SetReadDeadline(time.Now().Add(earlyReplyWait))
 	}
-	if err != nil {
-		return nil, true, err
+	runtime.Gosched() // in a busy process the reply is then there already, which saves a system call and a wait
+	if _, err = w.in.Peek(1); err != nil {
+		return nil, true, cmp.Or(unsent, err)
 	}
 	for response == nil || response.StatusCode/100 == 1 {
 		if response, err = http.ReadResponse(w.in, request); err != nil && w.head.N == 0 {
@@ -78,6 +82,6 @@ func (w *wire) exchange(request *http.Request) (response *http.Response, dropped
 			return nil, false, err
 		}
 	}
-	w.head.N = math.MaxInt64
+	w.head.N, response.Close = math.MaxInt64, response.Close || unsent != nil
 	return response, response.Close && response.StatusCode == http.StatusRequestTimeout, nil
 }

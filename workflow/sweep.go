@@ -71,12 +71,17 @@ func (t *tenure) findWork() bool {
 	case took > 4*quickClaim:
 		t.claimLimit = max(t.claimLimit/2, smallestClaim)
 	case !more:
-		t.claimLimit = min(t.claimLimit, claimSize)
+		t.claimLimit = min(t.claimLimit*2, claimSize)
 	case took < quickClaim:
 		t.claimLimit = min(t.claimLimit*2, largestClaim)
 	}
 	// Reading the mail takes as long as there are commands, so it is not done for each batch of them.
-	if t.commandedAfter != 0 || t.readMail() {
+	unheld := t.commandedAfter != 0
+	if began := uptime(); !unheld || began > t.mailDue {
+		unheld = t.readMail() || unheld
+		t.mailDue = uptime() + max(sweepInterval, 4*(uptime()-began))
+	}
+	if unheld {
 		t.commandedAfter = t.claim(t.own.ClaimCommanded, t.commandedAfter, min(t.claimLimit, claimSize))
 	}
 	return more || t.commandedAfter != 0

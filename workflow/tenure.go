@@ -46,6 +46,7 @@ type tenure struct {
 	sweeps atomic.Uint32 // how often it has begun to read the mail
 	// commandedAfter is how far the sweep has come through a long list of commands.
 	commandedAfter int64
+	mailDue        time.Duration // by uptime: when it reads the mail again meanwhile
 	claimLimit     int
 	jumps          *jumps // nil outside package workflowtest
 
