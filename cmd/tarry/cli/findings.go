@@ -193,25 +193,27 @@ func (l *listing) run(ctx context.Context, notes *screen.Screen) error {
 	return l.out.Close("")
 }
 
-// addGone lists the earlier findings that are not still there, if their target was scanned again or their host seen.
-func (l *listing) addGone(ctx context.Context, notes *screen.Screen, stillThere, hosts map[string]bool) error {
-	left, err := unscanned(ctx, l.client, l.earlierRuns, l.ids)
+// addGone lists, once each, the earlier findings that were looked for again and are not among the settled.
+func (l *listing) addGone(ctx context.Context, notes *screen.Screen, settled, hosts map[string]bool) error {
+	scanned, err := newCoverage(ctx, l.client, l.earlierRuns, l.ids)
 	if err != nil {
 		return err
 	}
-	var unknown int64
+	unknown := map[string]bool{}
 	_, err = eachFinding(ctx, l.client, l.earlierRuns, func(found vendors.Finding) error {
 		switch {
-		case stillThere[found.ID] || !l.picks(found):
-		case left[found.RunID] && !hosts[strings.ToLower(found.Host)]:
-			unknown++
+		case settled[found.ID] || !l.picks(found):
+		case !scanned.covers(found, hosts[strings.ToLower(found.Host)]):
+			unknown[found.ID] = true
 		default:
+			delete(unknown, found.ID)
+			settled[found.ID] = true
 			return l.add(findings.Row{Change: findings.Gone, Finding: found})
 		}
 		return nil
 	})
-	if unknown > 0 {
-		notes.Linef("Not called gone: %s of targets that were not scanned again.", screen.Count(unknown, "finding"))
+	if len(unknown) > 0 {
+		notes.Linef("Not called gone: %s of targets that were not scanned again in the same way.", screen.Count(int64(len(unknown)), "finding"))
 	}
 	return err
 }
