@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -23,6 +24,9 @@ import (
 )
 
 var screenshots = flag.String("screenshots", "", "save a picture of every page in this folder")
+
+// harmless is what Chromium says of an error page, and when a test types before the page has placed its focus.
+var harmless = regexp.MustCompile(`responded with a status of|^info: Autofocus processing was blocked`)
 
 // browser is a tab of headless Chromium that has signed in to a rig's console.
 type browser struct {
@@ -58,8 +62,8 @@ func TestInChromium(t *testing.T) {
 			messages := chromedp.Console(ctx)
 			watcher.Go(func() {
 				for message, err := range messages {
-					// A page may be an error page. What the policy blocks and what scripts throw is a fault.
-					if err == nil && !strings.Contains(message.String(), "responded with a status of") {
+					// What the policy blocks and what scripts throw is a fault.
+					if err == nil && !harmless.MatchString(message.String()) {
 						t.Errorf("the browser says: %s", message)
 					}
 				}
