@@ -82,19 +82,22 @@ func (s Settings) senders(base *url.URL) (senders, error) {
 	if err != nil {
 		return senders{}, err
 	}
-	all := senders{
-		pooled:  newResty(newTransport(own, s.RequestTimeout, true)),
+	pooled, err := newPooledTransport(base, own, s.RequestTimeout)
+	if err != nil {
+		return senders{}, &ConfigError{"url", err}
+	}
+	return senders{
+		pooled:  newResty(pooled),
 		once:    newResty(newTransport(own, s.RequestTimeout, false)),
 		foreign: newResty(newTransport(foreign, s.RequestTimeout, false)),
-	}
+	}, nil
+}
+
+func newPooledTransport(base *url.URL, config *tls.Config, timeout time.Duration) (http.RoundTripper, error) {
 	if proxy, err := http.ProxyFromEnvironment(&http.Request{URL: base}); canProbe && proxy == nil && err == nil {
-		direct, err := newInline(base, own, s.RequestTimeout)
-		if err != nil {
-			return senders{}, &ConfigError{"url", err}
-		}
-		all.pooled = newResty(direct)
+		return newInline(base, config, timeout)
 	}
-	return all, nil
+	return newTransport(config, timeout, true), nil
 }
 
 func newTransport(config *tls.Config, timeout time.Duration, reuse bool) *http.Transport {

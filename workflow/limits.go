@@ -18,10 +18,13 @@ const (
 	MaxDepth = 16
 	// MaxChildren is the most children that one step may start.
 	MaxChildren = 1_000_000
+	// MaxNameSize is the longest name, such as a step's or a label's, in bytes.
+	MaxNameSize = 200
+	// MaxKeySize is the longest key or label value, in bytes.
+	MaxKeySize = 1000
+	// MaxLabels is the most labels that a run may have.
+	MaxLabels = 32
 
-	maxName   = 200
-	maxKey    = 1000
-	maxLabels = 32
 	// Longer texts are cut.
 	maxError   = 4000
 	maxNote    = 500
@@ -32,8 +35,8 @@ func checkName(kind, name string) error {
 	switch {
 	case name == "":
 		return fmt.Errorf("a %s needs a name", kind)
-	case len(name) > maxName:
-		return fmt.Errorf("the %s name %.40q… is longer than %d bytes", kind, name, maxName)
+	case len(name) > MaxNameSize:
+		return fmt.Errorf("the %s name %.40q… is longer than %d bytes", kind, name, MaxNameSize)
 	case !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsGraphic(r) }):
 		return fmt.Errorf("the %s name %q must not hold blanks or control characters", kind, name)
 	}
@@ -42,8 +45,8 @@ func checkName(kind, name string) error {
 
 func checkText(what, text string) error {
 	switch {
-	case len(text) > maxKey:
-		return fmt.Errorf("the %s %.40q… is longer than %d bytes", what, text, maxKey)
+	case len(text) > MaxKeySize:
+		return fmt.Errorf("the %s %.40q… is longer than %d bytes", what, text, MaxKeySize)
 	case !utf8.ValidString(text) || strings.Contains(text, "\x00"):
 		return fmt.Errorf("the %s %q holds NUL or invalid UTF-8", what, text)
 	}

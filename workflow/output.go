@@ -100,7 +100,7 @@ func SaveFile(ctx context.Context, name, contentType string, content io.Reader) 
 		if err := checkText("file name", name); err != nil {
 			return Permanent(err)
 		}
-		file := store.Output{Token: rand.Int64(), IsFile: true, Name: name, ContentType: store.Text(contentType, maxName)}
+		file := store.Output{Token: rand.Int64(), IsFile: true, Name: name, ContentType: store.Text(contentType, MaxNameSize)}
 		var piece bytes.Buffer
 		for n := int64(0); ; n++ {
 			piece.Reset()

@@ -52,7 +52,7 @@ var processActor = sync.OnceValue(func() string {
 
 func actorOf(ctx context.Context) string {
 	name, _ := ctx.Value(actorKey{}).(string)
-	return store.Text(cmp.Or(name, processActor()), maxName)
+	return store.Text(cmp.Or(name, processActor()), MaxNameSize)
 }
 
 // Cancel stops the runs' tasks and children, and ends them as cancelled.

@@ -147,8 +147,8 @@ func checkStart(s store.Start) (err error) {
 }
 
 func checkLabels(labels map[string]string) (err error) {
-	if len(labels) > maxLabels {
-		return fmt.Errorf("there are %d labels, and the limit is %d", len(labels), maxLabels)
+	if len(labels) > MaxLabels {
+		return fmt.Errorf("there are %d labels, and the limit is %d", len(labels), MaxLabels)
 	}
 	for name, value := range labels {
 		err = cmp.Or(err, checkName("label", name), checkText("label value", value))

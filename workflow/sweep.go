@@ -65,8 +65,14 @@ func (t *tenure) sweepLoop() {
 
 // findWork reports whether there may be more.
 func (t *tenure) findWork() bool {
+	due, commanded := t.claimDue(), t.claimCommanded()
+	return due || commanded
+}
+
+// claimDue also sizes the next claim by how long this one took.
+func (t *tenure) claimDue() (more bool) {
 	began := uptime()
-	more := t.claim(t.own.Claim, 0, t.claimLimit) != 0
+	more = t.claim(t.own.Claim, 0, t.claimLimit) != 0
 	switch took := uptime() - began; {
 	case took > 4*quickClaim:
 		t.claimLimit = max(t.claimLimit/2, smallestClaim)
@@ -75,6 +81,10 @@ func (t *tenure) findWork() bool {
 	case took < quickClaim:
 		t.claimLimit = min(t.claimLimit*2, largestClaim)
 	}
+	return more
+}
+
+func (t *tenure) claimCommanded() (more bool) {
 	// Reading the mail takes as long as there are commands, so it is not done for each batch of them.
 	unheld := t.commandedAfter != 0
 	if began := uptime(); !unheld || began > t.mailDue {
@@ -84,7 +94,7 @@ func (t *tenure) findWork() bool {
 	if unheld {
 		t.commandedAfter = t.claim(t.own.ClaimCommanded, t.commandedAfter, min(t.claimLimit, claimSize))
 	}
-	return more || t.commandedAfter != 0
+	return t.commandedAfter != 0
 }
 
 // lookAround checks the clock, and ends workers whose leases have lapsed.

@@ -146,12 +146,14 @@ func (w *watcher) forget(me *waiter, ids []int64) {
 func (w *watcher) tell(run store.Child, asked time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	later := slices.DeleteFunc(w.waiters[run.ID], func(waiter *waiter) bool {
+	var later []*waiter
+	for _, waiter := range w.waiters[run.ID] {
 		if waiter.since <= asked {
 			waiter.verdicts <- run
+		} else {
+			later = append(later, waiter)
 		}
-		return waiter.since <= asked
-	})
+	}
 	if len(later) == 0 {
 		delete(w.waiters, run.ID)
 		return

@@ -93,7 +93,7 @@ func NewWorker(client *Client, config WorkerConfig) (*Worker, error) {
 		return nil, fmt.Errorf("the Lease is %s, and must be at least 1s", config.Lease)
 	}
 	host, _ := os.Hostname() // only a label
-	config.Name = store.Text(cmp.Or(config.Name, fmt.Sprintf("%s:%d", host, os.Getpid())), maxName)
+	config.Name = store.Text(cmp.Or(config.Name, fmt.Sprintf("%s:%d", host, os.Getpid())), MaxNameSize)
 	config.Lease = cmp.Or(config.Lease, DefaultLease)
 	config.Capacity = cmp.Or(config.Capacity, DefaultCapacity)
 	config.Concurrency = cmp.Or(config.Concurrency, DefaultConcurrency)

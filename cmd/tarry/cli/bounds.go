@@ -11,14 +11,8 @@ import (
 	"github.com/tarry-go/tarry/workflow"
 )
 
-// These are package workflow's limits. Its refusals cannot be told from a
-// database's failure, so they are checked here first, as wrong usage.
-const (
-	maxText      = 1000
-	maxLabelName = 200
-	maxLabels    = 32
-)
-
+// checkLength refuses text over one of package workflow's limits. That package's
+// own refusal could not be told from a database's failure, and this is wrong usage.
 func checkLength(what, text string, most int) error {
 	if len(text) > most {
 		return usagef("%s %.40q… is %d bytes long, and the limit is %d", what, text, len(text), most)
@@ -34,10 +28,10 @@ func parseLabels(pairs []string) (map[string]string, error) {
 		if !ok || name == "" || strings.ContainsFunc(name, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsGraphic(r) }) {
 			return nil, usagef("--label %.80q is not NAME=VALUE, with no blank or control character in the name", pair)
 		}
-		if err := checkLength("the label name", name, maxLabelName); err != nil {
+		if err := checkLength("the label name", name, workflow.MaxNameSize); err != nil {
 			return nil, err
 		}
-		if err := checkLength("the label value", value, maxText); err != nil {
+		if err := checkLength("the label value", value, workflow.MaxKeySize); err != nil {
 			return nil, err
 		}
 		if old, twice := labels[name]; twice && old != value {
@@ -45,8 +39,8 @@ func parseLabels(pairs []string) (map[string]string, error) {
 		}
 		labels[name] = value
 	}
-	if len(labels) > maxLabels {
-		return nil, usagef("there are %d labels, and the limit is %d", len(labels), maxLabels)
+	if len(labels) > workflow.MaxLabels {
+		return nil, usagef("there are %d labels, and the limit is %d", len(labels), workflow.MaxLabels)
 	}
 	return labels, nil
 }

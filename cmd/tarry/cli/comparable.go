@@ -47,22 +47,33 @@ func (s sources) add(source string, id int64) {
 	}
 }
 
-// addScans adds the vendor of a run, or else those of its descendants, and reports whether there was any.
-func (s sources) addScans(ctx context.Context, client *workflow.Client, run workflow.Run) (scans bool, err error) {
-	if kind, vendor, ok := strings.Cut(run.Workflow, ":"); ok && (kind == "scan" || kind == "scan-all") {
-		s.add(vendor, run.ID)
-		return true, nil
+// walk visits a run and, unless visit says that it has seen enough, those below it.
+func walk(ctx context.Context, client *workflow.Client, run workflow.Run, visit func(workflow.Run) (enough bool, err error)) error {
+	if enough, err := visit(run); enough || err != nil {
+		return err
 	}
 	children := runPicker{filter: workflow.Filter{Parent: run.ID}}
 	for child, err := range children.runs(ctx, client, 0) {
-		if err != nil {
-			return false, err
+		if err == nil {
+			err = walk(ctx, client, child, visit)
 		}
-		below, err := s.addScans(ctx, client, child)
 		if err != nil {
-			return false, err
+			return err
 		}
-		scans = scans || below
 	}
-	return scans, nil
+	return nil
+}
+
+// addScans adds the vendor of a run, or else those of its descendants, and reports whether there was any.
+func (s sources) addScans(ctx context.Context, client *workflow.Client, root workflow.Run) (scans bool, err error) {
+	err = walk(ctx, client, root, func(run workflow.Run) (bool, error) {
+		kind, vendor, ok := strings.Cut(run.Workflow, ":")
+		if !ok || kind != "scan" && kind != "scan-all" {
+			return false, nil
+		}
+		s.add(vendor, run.ID)
+		scans = true
+		return true, nil
+	})
+	return scans, err
 }

@@ -39,28 +39,17 @@ func (c *coverage) covers(found vendors.Finding, hostSeen bool) bool {
 }
 
 func eachScan(ctx context.Context, client *workflow.Client, ids []int64, visit func(id int64, scan vendors.Scan)) error {
-	runs, err := findRuns(ctx, client, ids)
-	for i := 0; i < len(runs) && err == nil; i++ {
-		err = eachScanBelow(ctx, client, runs[i], visit)
+	roots, err := findRuns(ctx, client, ids)
+	for i := 0; i < len(roots) && err == nil; i++ {
+		err = walk(ctx, client, roots[i], func(run workflow.Run) (bool, error) {
+			if !strings.HasPrefix(run.Workflow, "scan:") {
+				return false, nil
+			}
+			var scan vendors.Scan
+			err := json.Unmarshal(run.Input, &scan)
+			visit(run.ID, scan)
+			return true, err
+		})
 	}
 	return err
-}
-
-func eachScanBelow(ctx context.Context, client *workflow.Client, run workflow.Run, visit func(id int64, scan vendors.Scan)) error {
-	if strings.HasPrefix(run.Workflow, "scan:") {
-		var scan vendors.Scan
-		err := json.Unmarshal(run.Input, &scan)
-		visit(run.ID, scan)
-		return err
-	}
-	children := runPicker{filter: workflow.Filter{Parent: run.ID}}
-	for child, err := range children.runs(ctx, client, 0) {
-		if err == nil {
-			err = eachScanBelow(ctx, client, child, visit)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -76,7 +76,7 @@ func (p *runPicker) parse(cmd *cobra.Command) (narrowed bool, err error) {
 			return false, usagef("--%s needs a value that picks some runs", name)
 		}
 		if flag.Value.Type() == "string" {
-			if err := checkLength("--"+name, value, maxText); err != nil {
+			if err := checkLength("--"+name, value, workflow.MaxKeySize); err != nil {
 				return false, err
 			}
 		}

@@ -217,7 +217,7 @@ func targetKeys(key string, targets []string) ([]string, error) {
 			text = fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
 		}
 		keys[i] = key + ":" + text
-		if err := checkLength("with its target, the key", keys[i], maxText); err != nil {
+		if err := checkLength("with its target, the key", keys[i], workflow.MaxKeySize); err != nil {
 			return nil, err
 		}
 	}

@@ -31,7 +31,7 @@ func (f *startFlags) add(cmd *cobra.Command, keyUsage string) {
 
 // options returns all but the key.
 func (f *startFlags) options() ([]workflow.StartOption, error) {
-	if err := checkLength("--key", f.key, maxText); err != nil {
+	if err := checkLength("--key", f.key, workflow.MaxKeySize); err != nil {
 		return nil, err
 	}
 	labels, err := parseLabels(f.labels)

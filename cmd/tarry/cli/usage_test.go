@@ -33,16 +33,16 @@ func labelFlags(n int) (flags []string) {
 
 func TestBadInputIsWrongUsage(t *testing.T) {
 	setUpHere(t, "")
-	long := strings.Repeat("k", maxText+1)
+	long := strings.Repeat("k", workflow.MaxKeySize+1)
 	for _, c := range []struct{ line, want string }{
 		{"scan acme a.example --key " + long, "1001 bytes long, and the limit is 1000"},
 		{"scan acme a.example --batch --key " + long, "1001 bytes long"},
 		{"scan acme a.example --key " + long[:991], "with its target, the key"},
 		{"start scan:acme --key " + long, "1001 bytes long"},
 		{"scan acme a.example --label n=" + long, "label value"},
-		{"scan acme a.example --label " + long[:maxLabelName+1] + "=v", "label name"},
+		{"scan acme a.example --label " + long[:workflow.MaxNameSize+1] + "=v", "label name"},
 		{"scan acme a.example --label a\x01=v", "control character"},
-		{"scan acme a.example " + strings.Join(labelFlags(maxLabels+1), " "), "33 labels"},
+		{"scan acme a.example " + strings.Join(labelFlags(workflow.MaxLabels+1), " "), "33 labels"},
 		{"list --step " + long, "--step"},
 		{"cancel --yes --label n=" + long, "label value"},
 
@@ -83,10 +83,10 @@ func TestBadInputIsWrongUsage(t *testing.T) {
 
 func TestTheLimitsAreTheLibrarys(t *testing.T) {
 	setUpHere(t, "")
-	text := strings.Repeat("k", maxText)
-	name := text[:maxLabelName]
+	text := strings.Repeat("k", workflow.MaxKeySize)
+	name := text[:workflow.MaxNameSize]
 	runHere(t.Context(), t, new(transcript),
-		append([]string{"scan", "acme", "a.example", "--batch", "--key", text, "--label", name + "=" + text}, labelFlags(maxLabels-1)...)...)
+		append([]string{"scan", "acme", "a.example", "--batch", "--key", text, "--label", name + "=" + text}, labelFlags(workflow.MaxLabels-1)...)...)
 
 	client, err := workflow.Connect(t.Context(), workflow.Config{URL: os.Getenv("TARRY_DATABASE_URL")})
 	if err != nil {
@@ -94,7 +94,7 @@ func TestTheLimitsAreTheLibrarys(t *testing.T) {
 	}
 	defer client.Close()
 	var labels []workflow.StartOption
-	for i := range maxLabels + 1 {
+	for i := range workflow.MaxLabels + 1 {
 		labels = append(labels, workflow.Label(fmt.Sprint("n", i), "v"))
 	}
 	for want, options := range map[string][]workflow.StartOption{
